@@ -1,0 +1,169 @@
+// The element types that C++ lacks, and conversion between any two, for both devices.
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+#include <type_traits>
+
+#ifdef __CUDACC__
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+#define PSM_INLINE __host__ __device__ __forceinline__
+#else
+// Always inlined, so that no copy built for a wider instruction set reaches the linker.
+#define PSM_INLINE inline __attribute__((always_inline))
+#endif
+
+namespace psm {
+
+struct Half {
+  uint16_t bits;
+};
+
+struct BFloat16 {
+  uint16_t bits;
+};
+
+// NumPy's bool: any non-zero byte is true.
+struct Bool {
+  uint8_t byte;
+};
+
+template <class Real>
+struct Complex {
+  Real real, imag;
+
+  PSM_INLINE friend Complex operator+(Complex x, Complex y) {
+    return {x.real + y.real, x.imag + y.imag};
+  }
+  PSM_INLINE friend Complex operator*(Complex x, Complex y) {
+    return {x.real * y.real - x.imag * y.imag, x.real * y.imag + x.imag * y.real};
+  }
+};
+
+template <class T>
+inline constexpr bool is_complex = false;
+template <class Real>
+inline constexpr bool is_complex<Complex<Real>> = true;
+template <class T>
+inline constexpr bool is_16_bit_float = std::is_same_v<T, Half> || std::is_same_v<T, BFloat16>;
+
+// What sums of T are kept in. Integers are unsigned there, so that they wrap.
+template <class T>
+using Accumulator =
+    typename std::conditional_t<std::is_integral_v<T>, std::make_unsigned<T>,
+                                std::conditional<is_16_bit_float<T>, float, T>>::type;
+
+template <class To, class From>
+PSM_INLINE To reinterpret(const From& from) {
+  static_assert(sizeof(To) == sizeof(From));
+  To to;
+  memcpy(&to, &from, sizeof to);
+  return to;
+}
+
+PSM_INLINE float widen(BFloat16 x) { return reinterpret<float>(uint32_t{x.bits} << 16); }
+
+PSM_INLINE float widen(Half x) {
+#ifdef __CUDA_ARCH__
+  return __half2float(__ushort_as_half(x.bits));
+#else
+  const uint32_t sign = uint32_t{x.bits & 0x8000u} << 16, magnitude = x.bits & 0x7fffu;
+  uint32_t bits = (magnitude << 13) + (magnitude >= 0x7c00 ? 224u << 23 : 112u << 23);
+  if (magnitude < 0x400) bits = reinterpret<uint32_t>(static_cast<float>(magnitude) * 0x1p-24f);
+  return reinterpret<float>(sign | bits);
+#endif
+}
+
+PSM_INLINE BFloat16 round_to_bfloat16(float x) {
+#ifdef __CUDA_ARCH__
+  return {__bfloat16_as_ushort(__float2bfloat16_rn(x))};
+#else
+  const uint32_t bits = reinterpret<uint32_t>(x);
+  const uint32_t rounded = x != x ? bits | 0x400000 : bits + 0x7fff + (bits >> 16 & 1);
+  return {static_cast<uint16_t>(rounded >> 16)};
+#endif
+}
+
+PSM_INLINE Half round_to_half(float x) {
+#ifdef __CUDA_ARCH__
+  return {__half_as_ushort(__float2half_rn(x))};
+#else
+  const uint32_t sign = reinterpret<uint32_t>(x) >> 16 & 0x8000;
+  const uint32_t magnitude = reinterpret<uint32_t>(x) & 0x7fffffff;
+  uint32_t bits = (magnitude - (112u << 23) + 0xfff + (magnitude >> 13 & 1)) >> 13;
+  // Beside 0.5, float32's last place is float16's smallest subnormal, so the adder rounds for us.
+  if (magnitude < 113u << 23) {
+    bits = reinterpret<uint32_t>(reinterpret<float>(magnitude) + 0.5f) - 0x3f000000;
+  }
+  if (magnitude >= 143u << 23) bits = magnitude > 0x7f800000 ? 0x7e00 : 0x7c00;
+  return {static_cast<uint16_t>(sign | bits)};
+#endif
+}
+
+// Rounds to odd, which keeps what a second rounding to 16 bits needs to come out as a single one.
+template <class From>
+PSM_INLINE float narrow_to_odd(From from) {
+  if constexpr (std::is_same_v<From, float>) {
+    return from;
+  } else {
+    const double exact = static_cast<double>(from);
+    const float nearest = static_cast<float>(exact);
+    if (nearest == exact || exact != exact) return nearest;
+    const bool overshot = exact < 0 ? nearest < exact : nearest > exact;
+    return reinterpret<float>((reinterpret<uint32_t>(nearest) - overshot) | 1);
+  }
+}
+
+// As NumPy's astype.
+template <class To, class From>
+PSM_INLINE To cast(From from) {
+  if constexpr (std::is_same_v<To, From>) {
+    return from;
+  } else if constexpr (std::is_same_v<From, Bool>) {
+    return cast<To>(int32_t{from.byte != 0});
+  } else if constexpr (is_16_bit_float<From>) {
+    return cast<To>(widen(from));
+  } else if constexpr (is_complex<From> && is_complex<To>) {
+    return {cast<decltype(To::real)>(from.real), cast<decltype(To::real)>(from.imag)};
+  } else if constexpr (is_complex<From> && std::is_same_v<To, Bool>) {
+    return {from.real != 0 || from.imag != 0};
+  } else if constexpr (is_complex<From>) {
+    return cast<To>(from.real);
+  } else if constexpr (is_complex<To>) {
+    return {cast<decltype(To::real)>(from), 0};
+  } else if constexpr (std::is_same_v<To, Bool>) {
+    return {from != 0};
+  } else if constexpr (std::is_same_v<To, Half>) {
+    return round_to_half(narrow_to_odd(from));
+  } else if constexpr (std::is_same_v<To, BFloat16>) {
+    return round_to_bfloat16(narrow_to_odd(from));
+  } else if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To>) {
+    // Through 64 bits, so that both devices wrap alike; a GPU alone would saturate.
+    return from >= From{0x1p63} ? static_cast<To>(static_cast<uint64_t>(from))
+                                : static_cast<To>(static_cast<int64_t>(from));
+  } else {
+    return static_cast<To>(from);
+  }
+}
+
+template <class T>
+PSM_INLINE T conjugate(T x) {
+  if constexpr (is_complex<T>) x.imag = -x.imag;
+  return x;
+}
+
+// Reverses the bytes of a number, or of each part of a complex one.
+template <class T>
+PSM_INLINE T swap_bytes(T x) {
+  if constexpr (is_complex<T>) {
+    return {swap_bytes(x.real), swap_bytes(x.imag)};
+  } else {
+    unsigned char from[sizeof x], to[sizeof x];
+    memcpy(from, &x, sizeof x);
+    for (unsigned i = 0; i < sizeof x; ++i) to[i] = from[sizeof x - 1 - i];
+    return reinterpret<T>(to);
+  }
+}
+
+}  // namespace psm

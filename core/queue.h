@@ -1,0 +1,94 @@
+// What a device implements. core/ checks arguments and settles layouts; a Queue only computes.
+#pragma once
+
+#include <memory>
+
+#include "core/jobs.h"
+
+namespace psm {
+
+// Bytes on some device, aligned to 64 and followed by at least kPadding readable ones.
+struct Memory {
+  static constexpr int64_t kPadding = 64;
+
+  virtual ~Memory() = default;
+  void* data = nullptr;
+  int64_t bytes = 0;
+
+  template <class T>
+  T* as() const {
+    return static_cast<T*>(data);
+  }
+};
+using Buffer = std::shared_ptr<Memory>;
+
+// Entries grouped by row.
+struct Compressed {
+  Buffer offsets;  // int64_t[rows + 1]
+  Buffer columns;  // int32_t[nnz]; in any order within a row, duplicates allowed.
+  Buffer entries;  // int64_t[nnz], the entry in each slot; null where that is the slot itself.
+};
+
+// What a device works out once about a pattern. It depends on neither the values nor their type.
+struct Plan {
+  virtual ~Plan() = default;
+  virtual int64_t bytes() const = 0;
+};
+
+// A checked sparse operand, already transposed and conjugated as the operation needs.
+// With a plan it is CSR as in Compressed. Without, it is borrowed: any format and index widths.
+struct SparseOperand {
+  Structure structure;
+  const void* values;      // Contiguous, of the job's type, slot by slot. Null for sddmm.
+  const int64_t* entries;  // As in Compressed.
+  const Plan* plan;
+  const Memory* packed;  // What Queue::pack made of `values`, if anything.
+};
+
+// One call's access to one device. Its work runs in the order given, and may still be running
+// when the Queue is gone. Pointers are to that device's memory unless they are named `host`.
+class Queue {
+ public:
+  explicit Queue(int device) : device(device) {}
+  virtual ~Queue() = default;
+
+  const int device;
+
+  // The result counts as written by this queue.
+  virtual Buffer allocate(int64_t bytes) = 0;
+  // Orders this queue after other queues' conflicting work on a buffer, and keeps the buffer's
+  // memory until this queue's work is done.
+  virtual void reads(const Buffer&) {}
+  virtual void writes(const Buffer&) {}
+  // Waits for the work given so far.
+  virtual void finish() {}
+
+  // Both are done with the host's memory when they return.
+  virtual void upload(const void* host, void* to, int64_t bytes) = 0;
+  virtual void download(const void* from, void* host, int64_t bytes) = 0;
+  virtual void convert(const Conversion& job) = 0;
+  // to[i] = from[index[i]]
+  virtual void gather(const void* from, const int64_t* index, int64_t count, int item_size,
+                      void* to) = 0;
+
+  virtual Faults check(const Structure& structure) = 0;
+  // int32_t[nnz]: the row of each slot.
+  virtual Buffer expand(const int64_t* offsets, int64_t rows, int64_t nnz) = 0;
+  // Groups COO entries with 32-bit indices by row, the same way on every run.
+  virtual Compressed compress(const Structure& coo) = 0;
+  // `csr` is as in Compressed, and outlives the plan. Unless `reused`, it serves one operation.
+  virtual std::unique_ptr<Plan> plan(const Structure& csr, bool reused) = 0;
+  // The values of `a` in the order that its plan reads them; null if it reads them in place.
+  virtual Buffer pack(const SparseOperand& a, psm_dtype dtype) = 0;
+
+  virtual void spmm(const SparseOperand& a, const Product& job) = 0;
+  virtual void sddmm(const SparseOperand& a, const Sampling& job) = 0;
+};
+
+// cpu/ defines these. The host's queue has no state, and alone takes borrowed operands.
+Queue& host_queue();
+void set_thread_count(int count);
+int thread_count();
+const char* instruction_set();
+
+}  // namespace psm
