@@ -7,6 +7,8 @@
 namespace psm::gpu {
 
 std::unique_ptr<Queue> open_queue(psm_context context);
+// A queue on a stream of the library's own, which runs at once even while the caller's is captured.
+std::unique_ptr<Queue> open_private_queue(int device);
 
 const char* architectures();
 int count();

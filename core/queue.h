@@ -62,6 +62,10 @@ class Queue {
   virtual void writes(const Buffer&) {}
   // Waits for the work given so far.
   virtual void finish() {}
+  // Makes the buffers written so far safe for other threads to use before this queue is gone.
+  virtual void publish() {}
+  // Whether work is being recorded in a CUDA graph, to run later and any number of times.
+  virtual bool capturing() const { return false; }
 
   // Both are done with the host's memory when they return.
   virtual void upload(const void* host, void* to, int64_t bytes) = 0;

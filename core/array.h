@@ -1,0 +1,73 @@
+// Shapes and strides of dense arrays. Nothing here reads their elements.
+#pragma once
+
+#include <string>
+
+#include "core/queue.h"
+
+struct psm_buffer {
+  psm::Buffer memory;
+};
+
+namespace psm {
+
+// A view that keeps its memory alive if the library allocated it.
+struct Array : psm_array {
+  Array() = default;
+  Array(const psm_array& view, Buffer owner = {}) : psm_array(view), owner(std::move(owner)) {}
+
+  Buffer owner;
+};
+
+void check_dtype(psm_dtype dtype, const char* name);
+void check_shape(const psm_array& x, const char* name);
+// Refuses a missing or malformed view, or one whose size overflows.
+const psm_array& checked(const psm_array* x, const char* name);
+// The bytes of a row-major array of x's shape and type; a MemoryError if that overflows.
+int64_t packed_bytes(const psm_array& x);
+
+int64_t size_of(const psm_array& x);
+bool same_shape(const psm_array& x, const psm_array& y);
+std::string shape_text(const int64_t* shape, int ndim);
+inline std::string shape_text(const psm_array& x) { return shape_text(x.shape, x.ndim); }
+
+// Sets row-major strides, with `outermost` moved ahead of the other axes.
+void pack_strides(psm_array& x, int outermost = 0);
+Array vector_view(const void* data, int64_t length, psm_dtype dtype, int device);
+void insert_axis(psm_array& x, int axis);
+void swap_last_axes(psm_array& x);
+
+// Aligned, and in the machine's byte order.
+bool is_native(const psm_array& x);
+// Whether the elements tile one block of memory, starting at `data`, in any order of the axes.
+bool is_block(const psm_array& x);
+bool may_overlap(const psm_array& x, const psm_array& y);
+bool overlaps_itself(const psm_array& x);
+
+// The axes that two arrays share, with as few as possible left. Strides count bytes.
+struct Axes {
+  int count = 0;
+  int64_t shape[PSM_MAX_AXES];
+  int64_t from[PSM_MAX_AXES], to[PSM_MAX_AXES];
+};
+
+// Drops axes of length 1 and `skipped`, sorts the rest by falling stride in `to`, and merges those
+// that are adjacent in both arrays. At least one axis remains.
+Axes fold_axes(const psm_array& from, const psm_array& to, int skipped = -1);
+
+// Calls visit(offset in `from`, offset in `to`) for each position on the first `count` axes.
+template <class Visit>
+void for_each_position(const Axes& axes, int count, Visit&& visit) {
+  int64_t total = 1;
+  for (int axis = 0; axis < count; ++axis) total *= axes.shape[axis];
+  for (int64_t position = 0; position < total; ++position) {
+    int64_t rest = position, from = 0, to = 0;
+    for (int axis = count - 1; axis >= 0; rest /= axes.shape[axis--]) {
+      from += rest % axes.shape[axis] * axes.from[axis];
+      to += rest % axes.shape[axis] * axes.to[axis];
+    }
+    visit(from, to);
+  }
+}
+
+}  // namespace psm
