@@ -1,0 +1,1 @@
+target_sources(psm PRIVATE memory.cpp naive.cpp pool.cpp queue.cpp thread_count.cpp)

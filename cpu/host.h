@@ -1,0 +1,22 @@
+// The host's side of each Queue function; core/queue.h gives their contracts.
+#pragma once
+
+#include "core/queue.h"
+
+namespace psm::cpu {
+
+void copy_bytes(const void* from, void* to, int64_t bytes);
+void convert(const Conversion& job);
+void gather(const void* from, const int64_t* index, int64_t count, int item_size, void* to);
+
+Faults check(const Structure& structure);
+Buffer expand(const int64_t* offsets, int64_t rows, int64_t nnz);
+Compressed compress(const Structure& coo);
+
+std::unique_ptr<Plan> plan(const Structure& csr, bool reused);
+Buffer pack(const SparseOperand& a, psm_dtype dtype);
+
+void spmm(const SparseOperand& a, const Product& job);
+void sddmm(const SparseOperand& a, const Sampling& job);
+
+}  // namespace psm::cpu

@@ -1,0 +1,45 @@
+#include "cpu/memory.h"
+
+#include <sys/mman.h>
+
+#include <cstdlib>
+#include <new>
+
+#include "cpu/pool.h"
+
+namespace psm::cpu {
+namespace {
+
+constexpr int64_t kHugePageBytes = 2 << 20;
+
+struct HostMemory final : Memory {
+  explicit HostMemory(int64_t size) {
+    if (size < 0 || size > INT64_MAX / 2) throw std::bad_alloc();
+    // Huge pages take a 512th of the faults to fill, and of the TLB to read at random.
+    const bool huge = size >= kHugePageBytes;
+    const int64_t alignment = huge ? kHugePageBytes : kLineBytes;
+    // Unlike the aligned allocators, malloc reuses a freed block for a request of the same size.
+    block = std::malloc(size + kPadding + alignment);
+    if (!block) throw std::bad_alloc();
+    data = reinterpret_cast<void*>(round_up(reinterpret_cast<intptr_t>(block), alignment));
+    bytes = size;
+#ifdef MADV_HUGEPAGE
+    if (huge) madvise(data, size, MADV_HUGEPAGE);
+#endif
+  }
+  ~HostMemory() override { std::free(block); }
+
+  void* block;
+};
+
+}  // namespace
+
+Buffer allocate(int64_t bytes) { return std::make_shared<HostMemory>(bytes); }
+
+char* thread_scratch(int64_t bytes) {
+  thread_local Buffer scratch;
+  if (!scratch || scratch->bytes < bytes) scratch = allocate(bytes);
+  return scratch->as<char>();
+}
+
+}  // namespace psm::cpu

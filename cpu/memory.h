@@ -1,0 +1,22 @@
+// Host memory: owned buffers, and each thread's scratch.
+#pragma once
+
+#include "core/queue.h"
+
+namespace psm::cpu {
+
+inline constexpr int kLineBytes = 64;
+
+// Uninitialised.
+Buffer allocate(int64_t bytes);
+
+template <class T>
+Buffer allocate(int64_t count) {
+  return allocate(count * static_cast<int64_t>(sizeof(T)));
+}
+
+// Uninitialised memory for one piece of work, aligned to a cache line. The thread keeps it for
+// its next piece, so the pages are mapped and likely in cache; this call ends any earlier use.
+char* thread_scratch(int64_t bytes);
+
+}  // namespace psm::cpu

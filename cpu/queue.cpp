@@ -1,0 +1,46 @@
+// The host as a Queue: every call is done when it returns.
+#include "cpu/host.h"
+#include "cpu/memory.h"
+
+namespace psm {
+namespace {
+
+class HostQueue final : public Queue {
+ public:
+  HostQueue() : Queue(PSM_CPU) {}
+
+  Buffer allocate(int64_t bytes) override { return cpu::allocate(bytes); }
+  void upload(const void* host, void* to, int64_t bytes) override {
+    cpu::copy_bytes(host, to, bytes);
+  }
+  void download(const void* from, void* host, int64_t bytes) override {
+    cpu::copy_bytes(from, host, bytes);
+  }
+  void convert(const Conversion& job) override { cpu::convert(job); }
+  void gather(const void* from, const int64_t* index, int64_t count, int item_size,
+              void* to) override {
+    cpu::gather(from, index, count, item_size, to);
+  }
+
+  Faults check(const Structure& structure) override { return cpu::check(structure); }
+  Buffer expand(const int64_t* offsets, int64_t rows, int64_t nnz) override {
+    return cpu::expand(offsets, rows, nnz);
+  }
+  Compressed compress(const Structure& coo) override { return cpu::compress(coo); }
+  std::unique_ptr<Plan> plan(const Structure& csr, bool reused) override {
+    return cpu::plan(csr, reused);
+  }
+  Buffer pack(const SparseOperand& a, psm_dtype dtype) override { return cpu::pack(a, dtype); }
+
+  void spmm(const SparseOperand& a, const Product& job) override { cpu::spmm(a, job); }
+  void sddmm(const SparseOperand& a, const Sampling& job) override { cpu::sddmm(a, job); }
+};
+
+// Never destroyed, since other threads may still be calling while the process exits.
+HostQueue* const kHostQueue = new HostQueue;
+
+}  // namespace
+
+Queue& host_queue() { return *kHostQueue; }
+
+}  // namespace psm
