@@ -14,7 +14,7 @@ foreach(source IN LISTS sources)
     DEPFILE "${generated}.dep"
     VERBATIM)
   python_add_library(${module} MODULE WITH_SOABI USE_SABI 3.11 "${generated}")
-  target_include_directories(${module} PRIVATE "${PROJECT_SOURCE_DIR}/core" "${dlpack_root}/include")
+  target_include_directories(${module} PRIVATE . ../core "${dlpack_root}/include")
   target_compile_definitions(${module} PRIVATE NPY_NO_DEPRECATED_API=NPY_2_0_API_VERSION
                                                NPY_TARGET_VERSION=NPY_2_0_API_VERSION)
   target_compile_options(${module} PRIVATE -O2)

@@ -1,0 +1,105 @@
+"""Element types: NumPy's against the library's, their promotion, and scalars."""
+
+from cpython.long cimport PyLong_AsUnsignedLongLongMask
+from libc.stdint cimport int64_t
+
+from pysparsemm cimport capi
+from pysparsemm.capi cimport PSM_BFLOAT16
+
+import numbers
+
+import numpy as np
+
+cnp.import_array()
+
+cdef enum:
+    TYPES = 15
+    BUILTIN_TYPES = 24  # NumPy numbers its own fixed-size types below this.
+
+# In the order of psm_dtype.
+cdef tuple NAMES = (
+    "bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64",
+    "float16", "bfloat16", "float32", "float64", "complex64", "complex128",
+)
+# NumPy does not know bfloat16, and ml_dtypes is imported only when it is asked for.
+cdef list DTYPES = [None if name == "bfloat16" else np.dtype(name) for name in NAMES]
+cdef int[BUILTIN_TYPES] CODES
+cdef int[TYPES] SIZES
+cdef psm_dtype[TYPES][TYPES] PROMOTED
+
+
+cdef int fill_tables() except -1:
+    cdef int i, j
+    for i in range(BUILTIN_TYPES):
+        CODES[i] = -1
+    for character in "?bhilqBHILQefdFD":
+        CODES[np.dtype(character).num] = DTYPES.index(np.dtype(character))
+
+    # bfloat16 holds every 8-bit integer. With any other type it acts as float32, which is what
+    # ml_dtypes does where it defines a promotion.
+    wide = [np.dtype(np.float32) if dtype is None else dtype for dtype in DTYPES]
+    for i in range(TYPES):
+        SIZES[i] = 2 if i == PSM_BFLOAT16 else wide[i].itemsize
+        for j in range(TYPES):
+            PROMOTED[i][j] = <psm_dtype>CODES[np.promote_types(wide[i], wide[j]).num]
+    for i in range(TYPES):
+        if SIZES[i] == 1 or i == PSM_BFLOAT16:
+            PROMOTED[i][<int>PSM_BFLOAT16] = PROMOTED[<int>PSM_BFLOAT16][i] = PSM_BFLOAT16
+    return 0
+
+
+fill_tables()
+
+
+cdef int dtype_code(cnp.dtype dtype, str argument) except -1:
+    """The psm_dtype of a NumPy type, whatever its byte order."""
+    if 0 <= dtype.type_num < BUILTIN_TYPES and CODES[dtype.type_num] >= 0:
+        return CODES[dtype.type_num]
+    if dtype is DTYPES[PSM_BFLOAT16] or dtype.type.__name__ == "bfloat16":
+        return PSM_BFLOAT16
+    raise TypeError(f"{argument} has type {dtype}, but must be one of {', '.join(NAMES)}")
+
+
+cdef int parse_dtype(dtype) except -1:
+    return dtype_code(np.dtype(dtype), "the requested result")
+
+
+cdef cnp.dtype numpy_dtype(psm_dtype code):
+    if DTYPES[code] is None:
+        import ml_dtypes
+        DTYPES[code] = np.dtype(ml_dtypes.bfloat16)
+    return <cnp.dtype>DTYPES[code]
+
+
+cdef str dtype_name(psm_dtype code):
+    return NAMES[code]
+
+
+cdef int item_size(psm_dtype code) noexcept:
+    return SIZES[<int>code]
+
+
+cdef psm_dtype promote(psm_dtype first, psm_dtype second) noexcept:
+    return PROMOTED[<int>first][<int>second]
+
+
+cdef psm_dtype mean_dtype(psm_dtype code) noexcept:
+    return capi.PSM_FLOAT64 if code <= capi.PSM_UINT64 else code
+
+
+cdef int read_scalar(value, str argument, psm_scalar* scalar) except -1:
+    cdef double complex number
+    if type(value) is not int and type(value) is not float:
+        if getattr(value, "ndim", None) == 0:
+            value = value.item()
+        if not isinstance(value, numbers.Number):
+            raise TypeError(f"{argument} must be a number, not {type(value).__name__}")
+    try:
+        number = value
+    except OverflowError:
+        raise ValueError(f"{argument} is too large for any type") from None
+    scalar[0] = psm_scalar(number.real, number.imag, 0, False)
+    if isinstance(value, int) and -2.0**63 <= number.real <= 2.0**64:
+        scalar.is_integer = True  # A large uint64 keeps its bits.
+        scalar.integer = <int64_t>PyLong_AsUnsignedLongLongMask(value)
+    return 0

@@ -1,0 +1,1 @@
+cdef object multiply(a, b, bint dense_first)

@@ -1,0 +1,7 @@
+from typing import Any
+
+from numpy.typing import DTypeLike, NDArray
+
+# A NumPy array or a DeviceArray, by where the data is.
+def asarray(x: object, dtype: DTypeLike | None = None, *, device: str | None = None) -> Any: ...
+def asnumpy(x: object) -> NDArray[Any]: ...

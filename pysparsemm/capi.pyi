@@ -1,0 +1,1 @@
+# It has no Python names. Cython code cimports it: see capi.pxd.
