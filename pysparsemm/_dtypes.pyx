@@ -33,7 +33,7 @@ cdef int fill_tables() except -1:
     for i in range(BUILTIN_TYPES):
         CODES[i] = -1
     for character in "?bhilqBHILQefdFD":
-        CODES[np.dtype(character).num] = DTYPES.index(np.dtype(character))
+        CODES[np.dtype(character).num] = NAMES.index(np.dtype(character).name)
 
     # bfloat16 holds every 8-bit integer. With any other type it acts as float32, which is what
     # ml_dtypes does where it defines a promotion.
@@ -98,8 +98,8 @@ cdef int read_scalar(value, str argument, psm_scalar* scalar) except -1:
         number = value
     except OverflowError:
         raise ValueError(f"{argument} is too large for any type") from None
-    scalar[0] = psm_scalar(number.real, number.imag, 0, False)
-    if isinstance(value, int) and -2.0**63 <= number.real <= 2.0**64:
-        scalar.is_integer = True  # A large uint64 keeps its bits.
+    scalar[0] = psm_scalar(number.real, number.imag, 0, isinstance(value, int))
+    if scalar.is_integer:
+        # Integer arithmetic wraps, so the low 64 bits are all that count.
         scalar.integer = <int64_t>PyLong_AsUnsignedLongLongMask(value)
     return 0

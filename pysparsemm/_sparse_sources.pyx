@@ -8,11 +8,6 @@ from pysparsemm.capi cimport PSM_COO, PSM_CPU, PSM_CSR
 import numpy as np
 
 
-cdef object as_indices(x, empty_shape=0):
-    """NumPy would make floats of an empty list."""
-    return np.empty(empty_shape, np.int32) if isinstance(x, (list, tuple)) and not x else x
-
-
 cdef Dense column(Dense pairs, int index):
     cdef Dense result = Dense.__new__(Dense)
     result.share(pairs)
@@ -26,9 +21,11 @@ cdef Sparse borrow_coo(Call call, indices, values, shape):
         if len(indices) != 2:
             raise ValueError(f"a tuple of indices must be (rows, columns), but has {len(indices)} "
                              "items")
-        rows, columns = as_indices(indices[0]), as_indices(indices[1])
+        rows, columns = indices
+    elif isinstance(indices, list) and not indices:  # It cannot show its shape, (0, 2).
+        rows = columns = indices
     else:
-        pairs = call.read(as_indices(indices, (0, 2)), "indices")
+        pairs = call.read(indices, "indices")
         if pairs.view.ndim != 2 or pairs.view.shape[1] != 2:
             fits = pairs.view.ndim == 2 and pairs.view.shape[0] == 2
             raise ValueError(f"indices must have shape (nnz, 2), not {pairs.shape_tuple()}"
@@ -38,8 +35,7 @@ cdef Sparse borrow_coo(Call call, indices, values, shape):
 
 
 cdef Sparse borrow_csr(Call call, indptr, indices, values, shape):
-    return borrow(call, PSM_CSR, shape, as_indices(indptr), as_indices(indices), values,
-                  ("indptr", "indices", "values"))
+    return borrow(call, PSM_CSR, shape, indptr, indices, values, ("indptr", "indices", "values"))
 
 
 cdef Sparse borrow_nonzeros(Call call, a):
