@@ -155,8 +155,8 @@ cdef object make_capsule(Dense dense, bint versioned, bint copied):
     export.dense = dense
 
     device = DLDevice(kDLCPU, 0) if view.device == PSM_CPU else DLDevice(kDLCUDA, view.device)
-    tensor = DLTensor(view.data, device, view.ndim, dlpack_dtype(view.dtype), view.shape,
-                      export.strides, 0)
+    tensor = DLTensor(view.data, device, view.ndim, dlpack_dtype(view.dtype), &view.shape[0],
+                      &export.strides[0], 0)
     if versioned:
         flags = DLPACK_FLAG_BITMASK_IS_COPIED if copied else 0
         flags |= 0 if dense.access == WRITABLE else DLPACK_FLAG_BITMASK_READ_ONLY

@@ -55,7 +55,7 @@ cdef int dtype_code(cnp.dtype dtype, str argument) except -1:
     """The psm_dtype of a NumPy type, whatever its byte order."""
     if 0 <= dtype.type_num < BUILTIN_TYPES and CODES[dtype.type_num] >= 0:
         return CODES[dtype.type_num]
-    if dtype is DTYPES[PSM_BFLOAT16] or dtype.type.__name__ == "bfloat16":
+    if (<object>dtype).type.__name__ == "bfloat16":  # dtype.name would take a microsecond.
         return PSM_BFLOAT16
     raise TypeError(f"{argument} has type {dtype}, but must be one of {', '.join(NAMES)}")
 
