@@ -10,6 +10,8 @@ cdef enum Access:
 
 
 cdef class Producer:
+    cdef void* stated
+
     cdef void* stream(self, int device) except? NULL
 
 

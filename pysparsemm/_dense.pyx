@@ -26,10 +26,10 @@ cdef object ALIGNED = new_aligned_allocator()
 
 
 cdef class Producer:
-    """Knows the stream on which another library is working."""
+    """The stream on which an array's library works: the one it stated, unless it can be asked."""
 
     cdef void* stream(self, int device) except? NULL:
-        return NULL
+        return self.stated
 
 
 cdef void release_owner(void* owner) noexcept nogil:

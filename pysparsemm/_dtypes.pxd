@@ -4,7 +4,7 @@ from pysparsemm.capi cimport psm_dtype, psm_scalar
 
 
 cdef int dtype_code(cnp.dtype dtype, str argument) except -1
-cdef int parse_dtype(dtype) except -1
+cdef int parse_cast(psm_dtype source, dtype) except -1
 cdef cnp.dtype numpy_dtype(psm_dtype code)
 cdef str dtype_name(psm_dtype code)
 cdef int item_size(psm_dtype code) noexcept

@@ -7,6 +7,7 @@ from pysparsemm cimport capi
 from pysparsemm.capi cimport PSM_BFLOAT16
 
 import numbers
+import warnings
 
 import numpy as np
 
@@ -60,8 +61,15 @@ cdef int dtype_code(cnp.dtype dtype, str argument) except -1:
     raise TypeError(f"{argument} has type {dtype}, but must be one of {', '.join(NAMES)}")
 
 
-cdef int parse_dtype(dtype) except -1:
-    return dtype_code(np.dtype(dtype), "the requested result")
+cdef int parse_cast(psm_dtype source, dtype) except -1:
+    """The type that a `dtype` argument asks values of type `source` to take."""
+    if dtype is None:
+        return source
+    cdef int code = dtype_code(np.dtype(dtype), "the requested result")
+    if source >= capi.PSM_COMPLEX64 and capi.PSM_BOOL < code < capi.PSM_COMPLEX64:
+        warnings.warn(f"casting {NAMES[source]} to {NAMES[code]} discards the imaginary part",
+                      np.exceptions.ComplexWarning)
+    return code
 
 
 cdef cnp.dtype numpy_dtype(psm_dtype code):

@@ -7,9 +7,9 @@ from numpy.typing import DTypeLike, NDArray
 @final
 class SparseMatrix:
     __array_ufunc__: ClassVar[None]
-    def __init__(
-        self, a: object, *, dtype: DTypeLike | None = None, device: str | None = None
-    ) -> None: ...
+    def __new__(
+        cls, a: object, *, dtype: DTypeLike | None = None, device: str | None = None
+    ) -> SparseMatrix: ...
     @staticmethod
     def from_coo(
         indices: object,

@@ -6,12 +6,14 @@ from pysparsemm cimport capi
 from pysparsemm._call cimport Call, begin
 from pysparsemm._dense cimport Dense
 from pysparsemm._device_array cimport allocate, to_python
-from pysparsemm._dtypes cimport dtype_name, numpy_dtype, parse_dtype
+from pysparsemm._dtypes cimport dtype_name, numpy_dtype, parse_cast
 from pysparsemm._products cimport multiply
 from pysparsemm._runtime cimport check, context_on, device_name, named, parse_device
 from pysparsemm._sparse cimport Sparse, find_sparse
 from pysparsemm._sparse_sources cimport borrow_coo, borrow_csr, borrow_nonzeros
 from pysparsemm.capi cimport PSM_CPU, psm_array, psm_dtype, psm_matrix, psm_matrix_info
+
+import numpy as np
 
 from pysparsemm import _entries
 
@@ -20,7 +22,8 @@ cdef object BLANK = object()  # Asks the constructor for an object with no handl
 
 @cython.final
 cdef class SparseMatrix(Sparse):
-    """An immutable sparse matrix, prepared once for fast products.
+    """SparseMatrix(a, *, dtype=None, device=None)\n--\n
+    An immutable sparse matrix, prepared once for fast products.
 
     It owns its data, and keeps its entries in the order given, duplicates included: that of
     ``tocoo()`` for a SciPy matrix, and row-major for a dense one.
@@ -40,18 +43,16 @@ cdef class SparseMatrix(Sparse):
     # NumPy and CuPy then leave `b @ a` to this class.
     __array_ufunc__ = None
 
-    def __cinit__(self, a, *, dtype=None, device=None):
+    # Not __init__, which could be called again on a matrix in use.
+    def __cinit__(self, a, *, dtype=None, device: str | None = None):
         if a is BLANK:
             return
         try:
             call = begin(None)
             source = find_sparse(call, a) or borrow_nonzeros(call, a)
-            self.fill(call, source, source.code if dtype is None else parse_dtype(dtype), device)
+            self.fill(call, source, parse_cast(source.code, dtype), device)
         except Exception as error:
             raise named("SparseMatrix", error) from None
-
-    def __init__(self, a, *, dtype=None, device: str | None = None):
-        pass  # __cinit__ does the work, since it cannot be called again on a matrix in use.
 
     def __dealloc__(self):
         capi.psm_matrix_free(<psm_matrix*>self.view.matrix)
@@ -190,7 +191,7 @@ cdef class SparseMatrix(Sparse):
     def astype(self, dtype) -> SparseMatrix:
         """The same entries with values of another type, sharing the pattern."""
         try:
-            return self.converted(parse_dtype(dtype), self.ordinal)
+            return self.converted(parse_cast(self.code, np.dtype(dtype)), self.ordinal)
         except Exception as error:
             raise named("astype", error) from None
 

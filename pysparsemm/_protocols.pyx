@@ -8,7 +8,7 @@ from pysparsemm._dense cimport READ_ONLY, WRITABLE, Producer, view_numpy
 from pysparsemm._device_array cimport copy_dense, to_python
 from pysparsemm._dlpack cimport (DLPackExchangeAPI, exchange_api, exchange_capsule, kDLCUDA,
                                  kDLCUDAManaged, view_capsule)
-from pysparsemm._dtypes cimport dtype_code, parse_dtype
+from pysparsemm._dtypes cimport dtype_code, parse_cast
 from pysparsemm._runtime cimport (check, context_on, finish_stream, named, parse_device,
                                   stream_pointer)
 from pysparsemm.capi cimport PSM_CPU, psm_context, psm_dtype
@@ -42,13 +42,6 @@ cdef class Cupy(Producer):
 
     cdef void* stream(self, int device) except? NULL:
         return stream_pointer(self.current_stream(device).ptr)
-
-
-cdef class StatedStream(Producer):
-    cdef void* stated
-
-    cdef void* stream(self, int device) except? NULL:
-        return self.stated
 
 
 @functools.lru_cache(maxsize=256)
@@ -146,7 +139,7 @@ cdef Dense read_cupy(x, Cupy cupy, str argument):
 
 
 cdef Dense read_cuda_interface(x, interface, str argument):
-    cdef StatedStream producer = None
+    cdef Producer producer = None
     cdef int32_t gpu
     if interface.get("mask") is not None:
         raise TypeError(f"{argument} is a masked array")
@@ -158,7 +151,7 @@ cdef Dense read_cuda_interface(x, interface, str argument):
                                     argument)
     dense.access = READ_ONLY if read_only else WRITABLE
     if interface.get("stream") is not None:
-        producer = StatedStream()
+        producer = Producer()
         producer.stated = stream_pointer(interface["stream"])
 
     check(capi.psm_current_gpu(&gpu))
@@ -213,7 +206,7 @@ cdef object move(str function, x, dtype, device):
     cdef Dense dense
     try:
         dense = read_dense(x, "x")
-        code = dense.view.dtype if dtype is None else <psm_dtype>parse_dtype(dtype)
+        code = <psm_dtype>parse_cast(dense.view.dtype, dtype)
         target = dense.view.device if device is None else parse_device(device)
         swap = dtype is not None and dense.view.byte_swapped
         if code != dense.view.dtype or target != dense.view.device or swap:

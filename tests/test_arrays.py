@@ -182,6 +182,13 @@ def test_asarray_copies_only_when_it_must(device: str) -> None:
     assert psm.asarray(B.astype(">f4"), np.float32, device=device).dtype == np.float32
 
 
+def test_dropping_the_imaginary_part_warns() -> None:
+    with pytest.warns(np.exceptions.ComplexWarning):
+        assert psm.asarray([2 + 1j], np.float32) == 2
+    with pytest.warns(np.exceptions.ComplexWarning):
+        assert psm.SparseMatrix([[2 + 1j]]).astype(np.float32).values == 2
+
+
 @pytest.mark.parametrize("offer", [Versioned, Unversioned])
 def test_dlpack_operands(offer: type[Versioned], device: str) -> None:
     b = psm.asarray(B.T.copy(), device=device).T

@@ -334,6 +334,7 @@ class TestStreams:
 
     def test_the_stream_is_per_thread(self, scene: Scene) -> None:
         b = psm.asarray(B, device="cuda")
+        psm.asnumpy(b)  # The first download may allocate pinned memory, which waits.
         with scene.library.using(scene.first), psm.stream(scene.first):
             scene.library.stall()
             other = threading.Thread(target=lambda: psm.asnumpy(b))

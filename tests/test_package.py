@@ -42,7 +42,7 @@ def test_metadata() -> None:
 def test_documented(name: str) -> None:
     member = getattr(psm, name)
     assert inspect.getdoc(member)
-    assert inspect.isclass(member) or inspect.signature(member) is not None
+    assert member is psm.DeviceArray or inspect.signature(member) is not None
 
 
 def test_ships_what_other_builds_need() -> None:
