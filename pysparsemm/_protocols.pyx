@@ -170,7 +170,7 @@ cdef Dense read_array_like(x, str argument, bint written):
     if isinstance(x, bytes):  # NumPy would take it for one string.
         x = memoryview(x)
     try:
-        array = np.asanyarray(x, copy=False if written else None)
+        array = np.array(x, copy=False if written else None, subok=True)
     except ValueError as error:
         if written:
             raise TypeError(f"{argument} must be an array, not {type(x).__name__}") from None

@@ -45,7 +45,7 @@ class TestScipy:
 
     def test_spare_room_is_not_read(self, device: str) -> None:
         a = scipy.sparse.csr_array(A)
-        a.indices = np.append(a.indices, 99)
+        a.indices = np.append(a.indices, np.int32(99))
         a.data = np.append(a.data, np.float32([np.nan, np.nan]))
         assert_array_equal(psm.spmm(a, B, device=device), A @ B)
         assert psm.SparseMatrix(a, device=device).nnz == 4

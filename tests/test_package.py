@@ -35,7 +35,7 @@ def run(code: str, **environment: str) -> str:
 def test_metadata() -> None:
     assert psm.__version__ == importlib.metadata.version("pysparsemm")
     requirements = importlib.metadata.requires("pysparsemm") or []
-    assert [line for line in requirements if "extra ==" not in line] == ["numpy>=2.0"]
+    assert [line for line in requirements if "extra ==" not in line] == ["numpy>=2.1"]
 
 
 @pytest.mark.parametrize("name", FUNCTIONS)
