@@ -1,0 +1,63 @@
+"""The same call gives the same bits: on every run, for every thread count and alignment."""
+
+import numpy as np
+import pytest
+
+from reference import Entries, random_array
+from strategies import shifted
+from structures import structure
+
+# Pairs of a thread count and the bytes by which operands miss a 64-byte boundary.
+CONDITIONS = [(1, 0), (2, 4), (3, 16), (7, 1), (16, 32)]
+
+
+def random_floats(name):
+    entries = structure(name)
+    rng = np.random.default_rng(0)
+    return rng, entries.with_values(random_array(rng, len(entries.rows), np.float32))
+
+
+@pytest.mark.parametrize("form", ["from_csr", "csr", "csc", "coo"])
+@pytest.mark.parametrize("name", ["dense", "blocks", "power_law", "giant_row_of_repeats"])
+def test_spmm(place, set_threads, name, form):
+    rng, entries = random_floats(name)
+    entries = entries.in_order_of(form)
+    operands = [random_array(rng, (entries.shape[1], n), np.float32) for n in (1, 8, 32, 50)]
+    seen = set()
+    for threads, offset in CONDITIONS:
+        set_threads(threads)
+        a = entries.build(place, form)
+        if form != "from_csr":
+            a.data = shifted(a.data, offset)
+        results = []
+        for b in operands:
+            out = shifted(np.full((a.shape[0], b.shape[1]), 0.3, np.float32), offset)
+            results.append(place.spmm(a, shifted(b, offset), alpha=0.7, beta=1.1, out=out))
+        seen.add(tuple(hash(result.tobytes()) for result in results))
+    assert len(seen) == 1
+
+
+@pytest.mark.parametrize("name", ["dense", "power_law"])
+def test_adjoint_and_sddmm(place, set_threads, name):
+    rng, entries = random_floats(name)
+    factors = [random_array(rng, (length, 40), np.float32) for length in entries.shape]
+    seen = set()
+    for threads, offset in CONDITIONS:
+        set_threads(threads)
+        a = entries.build(place)
+        x, y = (shifted(factor, offset) for factor in factors)
+        for _ in range(2):  # The first use of a matrix prepares more than later ones.
+            results = place.spmm(a, x, adjoint_a=True), place.sddmm(a, x, y)
+            seen.add(tuple(hash(result.tobytes()) for result in results))
+    assert len(seen) == 1
+
+
+@pytest.mark.parametrize("form", ["from_coo", "csr", "csc"])
+def test_cancelling_rows_a_hundred_times(place, form):
+    lengths = [4, 400, 40_000, 4000, 40]
+    rows = np.arange(5).repeat(lengths)
+    columns = np.concatenate([np.arange(length) for length in lengths])
+    values = np.resize(np.float32([1e8, 1, -1e8, 1]), len(rows))
+    a = Entries(rows, columns, values, (5, 40_000)).build(place, form)
+    b = np.ones((40_000, 8), np.float32)
+    assert len({place.spmm(a, b).tobytes() for _ in range(100)}) == 1
