@@ -21,8 +21,6 @@ B = np.arange(6, dtype=np.float32).reshape(2, 3)
 PRODUCT = np.array([[6, 9, 12], [9, 12, 15]], np.float32)
 DTYPES = [*"?bhilBHILefdFD", ml_dtypes.bfloat16]
 
-needs_gpu = pytest.mark.skipif(len(psm.devices()) == 1, reason="needs a GPU")
-
 
 class Versioned:
     """Offers an array through DLPack alone."""
@@ -239,7 +237,7 @@ def test_the_cpu_has_no_queue_or_pool() -> None:
     assert psm.memory_stats("cpu") == {"in_use": 0, "cached": 0}
 
 
-@needs_gpu
+@pytest.mark.gpu
 class TestDeviceArray:
     def test_attributes(self) -> None:
         x = on_gpu(B)

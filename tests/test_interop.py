@@ -21,12 +21,6 @@ STALL_CYCLES = 400_000_000  # About 0.2 s: far longer than the calls made meanwh
 pytestmark = pytest.mark.filterwarnings("ignore:Sparse .*:UserWarning")
 
 
-def require_gpu(module: str) -> Any:
-    if len(psm.devices()) == 1:
-        pytest.skip("needs a GPU")
-    return pytest.importorskip(module)
-
-
 @pytest.fixture
 def torch(device: str) -> Any:
     torch = pytest.importorskip("torch")
@@ -128,16 +122,18 @@ class TestTorch:
         with pytest.raises(ValueError, match="2 axes, both sparse"):
             psm.SparseMatrix(torch.tensor(A, device=device).to_sparse(1))
 
+    @pytest.mark.gpu
     def test_pinned_memory_is_on_the_host(self) -> None:
         b = Torch().module.tensor(B).pin_memory()
         assert_array_equal(psm.SparseMatrix(A) @ b, A @ B, strict=True)
 
 
+@pytest.mark.gpu
 class TestCupy:
     @pytest.mark.parametrize("layout", ["csr", "csc", "coo"])
     def test_matrices(self, layout: str) -> None:
         host = scipy.sparse.coo_matrix(A).asformat(layout)
-        source = getattr(require_gpu("cupyx.scipy.sparse"), f"{layout}_matrix")(host)
+        source = getattr(pytest.importorskip("cupyx.scipy.sparse"), f"{layout}_matrix")(host)
         a = psm.SparseMatrix(source)
         assert a.device == f"cuda:{source.data.device.id}"
         assert_array_equal(psm.asnumpy(a.values), source.data.get())
@@ -145,11 +141,11 @@ class TestCupy:
         assert_array_equal(psm.SparseMatrix(source, device="cpu").to_dense(), A)
 
     def test_negative_strides(self) -> None:
-        b = require_gpu("cupy").asarray(B)[::-1, ::-2]
+        b = pytest.importorskip("cupy").asarray(B)[::-1, ::-2]
         assert_array_equal(psm.asnumpy(psm.SparseMatrix(A) @ b), A @ B[::-1, ::-2])
 
     def test_managed_memory(self) -> None:
-        cupy = require_gpu("cupy")
+        cupy = pytest.importorskip("cupy")
         b = cupy.ndarray(B.shape, B.dtype, cupy.cuda.malloc_managed(B.nbytes))
         b.set(B)
         for operand in (b, OnlyDlpack(b)):
@@ -185,7 +181,7 @@ class Torch:
     """What the tests of stream order need of a library. Each method uses its current stream."""
 
     def __init__(self) -> None:
-        self.module = require_gpu("torch")
+        self.module = pytest.importorskip("torch")
         if not self.module.cuda.is_available():
             pytest.skip("needs PyTorch built for CUDA")
         self.new_stream, self.using = self.module.cuda.Stream, self.module.cuda.stream
@@ -211,7 +207,7 @@ class Torch:
 
 class Cupy:
     def __init__(self) -> None:
-        self.module = require_gpu("cupy")
+        self.module = pytest.importorskip("cupy")
         self.asarray, self.to_host = self.module.asarray, self.module.asnumpy
         self.spin = self.module.RawKernel(
             'extern "C" __global__ void spin() {'
@@ -277,6 +273,7 @@ def same(x: Any) -> Any:
     return x
 
 
+@pytest.mark.gpu
 class TestStreams:
     @pytest.mark.parametrize("ours", ["default", "first", "second"])
     @pytest.mark.parametrize("offer", [same, psm.asarray, OnlyDlpack])

@@ -123,7 +123,7 @@ def test_refuses_a_bad_thread_count(n: int, error: type[Exception]) -> None:
     assert psm.get_num_threads() == before
 
 
-@pytest.mark.skipif(len(psm.devices()) == 1, reason="needs a GPU")
+@pytest.mark.gpu
 def test_a_child_forked_after_cuda_keeps_the_cpu() -> None:
     code = """
         import os, sys
