@@ -1,0 +1,54 @@
+// Which streams have work queued on a piece of memory, so that others can wait for just that.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "cuda/device.h"
+
+namespace psm::gpu {
+
+using Event = std::shared_ptr<CUevent_st>;
+Event record_event(cudaStream_t stream);
+
+// Touching the default stream would spoil the capture of any stream that synchronises with it.
+bool can_use_default_stream();
+
+// Handles are reused after a stream is destroyed; ids are not.
+struct Stream {
+  static constexpr uint64_t kDefaultId = ~uint64_t{0};
+
+  cudaStream_t handle = nullptr;
+  uint64_t id = kDefaultId;
+
+  bool is_default() const { return id == kDefaultId; }
+};
+
+// Another stream may be destroyed at any time, so each use of it leaves an event. The default
+// stream cannot: a use of it costs nothing, and its event is recorded only if someone must wait.
+class History {
+ public:
+  // Makes `stream` wait for the last write and, if it will write, for the reads since.
+  void order(const Stream& stream, bool write);
+  // `event` follows the use, and is null on the default stream.
+  void add(const Stream& stream, const Event& event, bool write);
+
+  bool is_confined_to(const Stream& stream) const;
+  // Never waits. Call it beside any capture.
+  bool is_done();
+
+  // Set once another library can queue work of its own on the memory.
+  bool is_shared = false;
+
+ private:
+  struct Use {
+    uint64_t stream;
+    Event event;
+  };
+
+  std::optional<Use> write_;
+  std::vector<Use> reads_;
+};
+
+}  // namespace psm::gpu

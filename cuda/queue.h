@@ -1,0 +1,62 @@
+// One call's work on one CUDA stream. Each operation is defined in the file of its name.
+#pragma once
+
+#include "cuda/memory.h"
+
+namespace psm::gpu {
+
+class StreamQueue final : public Queue {
+ public:
+  StreamQueue(const Device& device, cudaStream_t stream);
+  ~StreamQueue() override;
+
+  const Device& hardware;
+  cudaStream_t stream() const { return stream_.handle; }
+
+  template <class T>
+  Buffer allocate_for(int64_t count) {
+    return allocate(count * sizeof(T));
+  }
+  Buffer allocate_filled(int64_t bytes, int byte);
+  template <class T>
+  T read(const T* from) {
+    T value;
+    download(from, &value, sizeof value);
+    return value;
+  }
+
+  Buffer allocate(int64_t bytes) override;
+  void reads(const Buffer& buffer) override { use(buffer, false); }
+  void writes(const Buffer& buffer) override { use(buffer, true); }
+  void finish() override;
+  void publish() override;
+  bool capturing() const override { return capturing_; }
+
+  void upload(const void* host, void* to, int64_t bytes) override;
+  void download(const void* from, void* host, int64_t bytes) override;
+  void convert(const Conversion& job) override;
+  void gather(const void* from, const int64_t* index, int64_t count, int item_size,
+              void* to) override;
+
+  Faults check(const Structure& structure) override;
+  Buffer expand(const int64_t* offsets, int64_t rows, int64_t nnz) override;
+  Compressed compress(const Structure& coo) override;
+  std::unique_ptr<Plan> plan(const Structure& csr, bool reused) override;
+  Buffer pack(const SparseOperand&, psm_dtype) override { return nullptr; }
+
+  void spmm(const SparseOperand& a, const Product& job) override;
+  void sddmm(const SparseOperand& a, const Sampling& job) override;
+
+ private:
+  void use(const Buffer& buffer, bool write);
+  void refuse_capture() const;
+
+  const ScopedDevice scope_;
+  Pool& pool_;
+  Stream stream_;
+  bool capturing_ = false;
+  // What the next event will cover, or the graph will keep. Empty on the default stream.
+  std::vector<Buffer> read_, written_;
+};
+
+}  // namespace psm::gpu
