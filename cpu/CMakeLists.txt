@@ -1,1 +1,33 @@
-target_sources(psm PRIVATE memory.cpp naive.cpp pool.cpp queue.cpp thread_count.cpp)
+target_sources(
+  psm
+  PRIVATE convert.cpp dense_rows.cpp kernels.cpp memory.cpp pool.cpp queue.cpp sddmm.cpp
+          structure.cpp thread_count.cpp
+          spmm/by_entries.cpp spmm/by_rows.cpp spmm/by_tiles.cpp spmm/long_rows.cpp spmm/output.cpp spmm/plan.cpp spmm/spmm.cpp
+          spmm/tiling.cpp)
+
+# Kernels on explicit vectors gain only build time from the optimiser's own unrolling.
+set(explicit_kernels kernels/copy.cpp kernels/rows.cpp kernels/sample.cpp kernels/scatter.cpp
+                     kernels/tiles.cpp)
+set(looping_kernels kernels/check.cpp kernels/totals.cpp)
+set_source_files_properties(
+  ${explicit_kernels} PROPERTIES COMPILE_OPTIONS "-O2;-fno-tree-vectorize;-ffp-contract=fast")
+set_source_files_properties(${looping_kernels} PROPERTIES COMPILE_OPTIONS "-O3;-ffp-contract=off")
+
+# Compiles kernels/ into the namespace `isa`, with the remaining arguments as flags.
+function(add_kernels isa)
+  add_library(psm_${isa} OBJECT ${explicit_kernels} ${looping_kernels} kernels/table.cpp)
+  target_include_directories(psm_${isa} PRIVATE "${PROJECT_SOURCE_DIR}")
+  target_compile_definitions(psm_${isa} PRIVATE PSM_ISA=${isa})
+  target_compile_options(psm_${isa} PRIVATE ${ARGN})
+  target_sources(psm PRIVATE $<TARGET_OBJECTS:psm_${isa}>)
+endfunction()
+
+add_kernels(baseline)
+# Ask the compiler: on macOS the target need not be the system's processor.
+include(CheckCXXSymbolExists)
+check_cxx_symbol_exists(__x86_64__ "" PSM_X86_64)
+if(PSM_X86_64)
+  set(avx2 -mavx2 -mfma -mf16c -mbmi -mbmi2)
+  add_kernels(avx2 ${avx2})
+  add_kernels(avx512 ${avx2} -mavx512f -mavx512vl -mavx512bw -mavx512dq)
+endif()

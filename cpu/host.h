@@ -10,7 +10,6 @@ void convert(const Conversion& job);
 void gather(const void* from, const int64_t* index, int64_t count, int item_size, void* to);
 
 Faults check(const Structure& structure);
-Buffer expand(const int64_t* offsets, int64_t rows, int64_t nnz);
 Compressed compress(const Structure& coo);
 
 std::unique_ptr<Plan> plan(const Structure& csr, bool reused);

@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <new>
 
+#include "cpu/kernels.h"
 #include "cpu/pool.h"
 
 namespace psm::cpu {

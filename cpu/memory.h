@@ -5,8 +5,6 @@
 
 namespace psm::cpu {
 
-inline constexpr int kLineBytes = 64;
-
 // Uninitialised.
 Buffer allocate(int64_t bytes);
 

@@ -1,6 +1,7 @@
 // The host as a Queue: every call is done when it returns.
 #include "cpu/host.h"
 #include "cpu/memory.h"
+#include "cpu/structure.h"
 
 namespace psm {
 namespace {
@@ -24,7 +25,7 @@ class HostQueue final : public Queue {
 
   Faults check(const Structure& structure) override { return cpu::check(structure); }
   Buffer expand(const int64_t* offsets, int64_t rows, int64_t nnz) override {
-    return cpu::expand(offsets, rows, nnz);
+    return cpu::expand({PSM_CSR, rows, 0, nnz, {offsets, true}, {}});
   }
   Compressed compress(const Structure& coo) override { return cpu::compress(coo); }
   std::unique_ptr<Plan> plan(const Structure& csr, bool reused) override {

@@ -1,0 +1,106 @@
+#include "cpu/dense_rows.h"
+
+#include <bit>
+#include <numeric>
+
+#include "cpu/memory.h"
+#include "cpu/pool.h"
+#include "cpu/structure.h"
+
+namespace psm::cpu {
+namespace {
+
+// A load that spans two cache lines costs two. Copying a row costs as much as this many of its
+// misaligned reads lose; rows shorter than a line span two only now and then.
+constexpr int64_t kMinReadsPerLongRow = 10, kMinReadsPerShortRow = 40;
+// Still shorter rows seldom do.
+constexpr int64_t kMinAlignedRowBytes = 24;
+// A larger copy would leave the last-level cache, and prefetching serves better.
+constexpr int64_t kMaxAlignedBytes = 12 << 20;
+// Prefetching costs instructions, and repays them once the rows are beyond half of an L2 cache.
+constexpr int64_t kMinPrefetchedBytes = 512 << 10;
+// Aligned rows keep enough loads in flight by themselves, unless they are this long.
+constexpr int64_t kMinPrefetchedAlignedRowBytes = 256;
+// Rows copied at once: a column-major operand is then read by several whole cache lines.
+constexpr int64_t kCopiedRows = 64;
+
+bool is_aligned(const Grid& x, int64_t stride) {
+  const int64_t alignment = std::min<int64_t>(stride, kLineBytes);
+  // Rows far apart crowd into a few of the cache's sets.
+  return (reinterpret_cast<intptr_t>(x.data) | x.row_stride) % alignment == 0 &&
+         std::abs(x.row_stride) < 4 * stride;
+}
+
+}  // namespace
+
+DenseView::DenseView(Dense x, int64_t rows, int64_t n, psm_dtype dtype)
+    : rows(rows), n(n), item_size(psm::item_size(dtype)) {
+  grid = {static_cast<char*>(x.data), x.row_stride * item_size, x.column_stride * item_size};
+}
+
+int64_t aligned_stride(int64_t bytes) {
+  return bytes < kLineBytes ? std::bit_ceil<uint64_t>(bytes) : round_up(bytes, kLineBytes);
+}
+
+bool repays_alignment(const DenseView& x, int64_t reads) {
+  const int64_t bytes = x.row_bytes();
+  return bytes >= kMinAlignedRowBytes && x.rows * bytes <= kMaxAlignedBytes &&
+         reads > x.rows * (bytes < kLineBytes ? kMinReadsPerShortRow : kMinReadsPerLongRow);
+}
+
+DenseRows dense_rows(const DenseView& x, int64_t reads) {
+  const int64_t stride = aligned_stride(x.row_bytes());
+  bool aligned = is_aligned(x.grid, stride);
+  DenseRows result{{x.grid.data, x.grid.row_stride}, nullptr, false};
+  if (x.has_gaps() || (!aligned && repays_alignment(x, reads))) {
+    aligned = true;
+    result.storage = allocate(x.rows * stride);
+    result.data = result.storage->as<char>();
+    result.stride = stride;
+    const int64_t grain = kGrainBytes / 2 / (stride * kCopiedRows);
+    parallel_ranges(divide_up(x.rows, kCopiedRows), grain, [&](int64_t begin, int64_t end) {
+      for (int64_t row = begin * kCopiedRows; row < end * kCopiedRows; row += kCopiedRows) {
+        const Grid from{x.grid.data + row * x.grid.row_stride, x.grid.row_stride,
+                        x.grid.column_stride};
+        kernels().copy(from, {result[row], stride, x.item_size},
+                       std::min(kCopiedRows, x.rows - row), x.n, x.item_size);
+      }
+    });
+  }
+  const int64_t bytes = x.rows * x.row_bytes();
+  result.prefetch =
+      bytes > kMinPrefetchedBytes &&
+      (!aligned || stride >= kMinPrefetchedAlignedRowBytes || bytes > kMaxAlignedBytes);
+  return result;
+}
+
+bool Compaction::apply(Structure& a, bool by_rows, Dense& x, int64_t n, psm_dtype dtype) {
+  const DenseView view(x, by_rows ? a.rows : a.columns, n, dtype);
+  // Gathering one row costs about as much as copying this many in bulk.
+  constexpr int64_t kGatherCost = 8;
+  if (!view.has_gaps() || a.nnz >= view.rows / kGatherCost) return false;
+
+  if (a.format != PSM_COO) {
+    major_ = expand(a);
+    a.major = {major_->data, false};
+    if (a.format == PSM_CSC) std::swap(a.major, a.minor);
+    a.format = PSM_COO;
+  }
+  Indices& index = by_rows ? a.major : a.minor;
+  rows_ = allocate(a.nnz * view.row_bytes());
+  const Rows to{rows_->as<char>(), view.row_bytes()};
+  parallel_ranges(a.nnz, kGrainBytes / kLineBytes / n, [&](int64_t begin, int64_t end) {
+    for (int64_t e = begin; e < end; ++e) {
+      kernels().copy({view.grid.data + index[e] * view.grid.row_stride, 0, view.grid.column_stride},
+                     {to[e], 0, view.item_size}, 1, n, view.item_size);
+    }
+  });
+  numbers_ = allocate<int32_t>(a.nnz);
+  std::iota(numbers_->as<int32_t>(), numbers_->as<int32_t>() + a.nnz, 0);
+  index = {numbers_->data, false};
+  (by_rows ? a.rows : a.columns) = a.nnz;
+  x = {to.data, n, 1};
+  return true;
+}
+
+}  // namespace psm::cpu

@@ -1,0 +1,142 @@
+// The kernels: single-threaded inner loops, compiled from kernels/ once per instruction set.
+// The rest of cpu/ is compiled once; it cuts the work and calls these through a table.
+#pragma once
+
+#include "core/jobs.h"
+
+namespace psm::cpu {
+
+inline constexpr int kLineBytes = 64;
+// The most terms added one after another. So many float32 0.1s are off by 4e-6, of 1e-5 allowed.
+inline constexpr int kMaxChain = 512;
+// The most rows in a RowsTask or a band of tiles, so that a byte can name one.
+inline constexpr int kMaxTaskRows = 256;
+// Rows that go through a tile in step. At two vectors each, they fill two FMA pipes of depth four.
+inline constexpr int kGroupRows = 4;
+// The narrowest row of a tile, and the unit of an index into one: x86 addressing scales it free.
+inline constexpr int kTileUnitBytes = 16;
+
+// Rows of contiguous elements.
+struct Rows {
+  char* data;
+  int64_t stride;  // In bytes.
+
+  PSM_INLINE char* operator[](int64_t row) const { return data + row * stride; }
+};
+
+// A 2-D array of any alignment. Strides count bytes.
+struct Grid {
+  char* data;
+  int64_t row_stride, column_stride;
+};
+
+// The low 32 bits of 32-bit or 64-bit integers. They are all there is to a checked index, and
+// enough for the difference of two nearby offsets, so one kernel reads both widths in place.
+struct LowWords {
+  static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__);
+  const char* data;
+  int64_t stride;
+
+  PSM_INLINE LowWords(Indices indices, int64_t first = 0) : stride(indices.wide ? 8 : 4) {
+    data = static_cast<const char*>(indices.data) + first * stride;
+  }
+  PSM_INLINE uint32_t operator[](int64_t i) const {
+    uint32_t word;
+    memcpy(&word, data + i * stride, sizeof word);
+    return word;
+  }
+};
+
+// Calls visit(std::integral_constant<int, item_size>{}), for code that only moves elements.
+template <int Size = 1, class Visit>
+PSM_INLINE void dispatch_size(int item_size, Visit&& visit) {
+  if constexpr (Size < sizeof(Complex<double>)) {
+    if (item_size > Size) return dispatch_size<2 * Size>(item_size, visit);
+  }
+  visit(std::integral_constant<int, Size>{});
+}
+
+// Kernels that multiply leave *totals*: accumulators of the job's type, holding a sum or the
+// largest key (see Ordering). Of the job they read only the type, the reducer and n.
+
+// to[i] = the total of CSR row i, joined with initial[i] if that is given.
+struct RowsTask {
+  int rows;
+  const uint8_t* order;  // The order in which to visit them.
+  LowWords offsets;
+  LowWords columns;  // This and `values` start at the first row's entries.
+  const void* values;
+  int64_t lookahead;  // How many columns may be read to prefetch `b`; 0 for no prefetching.
+  Rows b, initial, to;
+};
+
+// Rows of a band whose entries in one panel are interleaved, and padded to one length.
+struct Group {
+  uint8_t rows[kGroupRows];
+  uint16_t steps;
+};
+
+// totals[row] += value * tile[index], for each entry of each group.
+struct TileTask {
+  const Group *groups, *groups_end;
+  const uint16_t* indices;  // Row numbers times kTileUnitBytes.
+  const void* values;       // Accumulators.
+  Rows tile, totals;        // Padded to the tile's stride.
+};
+
+// Entry e = picked[i] joins values[e] * b[columns[e]] to totals[rows[i]], for i below count.
+struct ScatterTask {
+  int count;
+  const uint32_t *picked, *rows;
+  LowWords columns;
+  const void* values;
+  bool prefetch;
+  Rows b, totals;
+};
+
+// out[i] = sum(x[rows[i]] * y[columns[i]]), for i below count.
+struct SampleTask {
+  int count;
+  LowWords rows, columns;
+  bool prefetch;
+  Rows x, y;
+  void* out;
+};
+
+struct Kernels {
+  const char* name;
+  int vector_bytes;
+
+  void (*multiply_rows)(const Product& job, const RowsTask& task);
+  // tile[0] = 0 and tile[i + 1] = b[rows[i]], as n accumulators padded with zeros. The tile's
+  // stride is a power of two, from kTileUnitBytes to two vectors.
+  void (*fill_tile)(psm_dtype dtype, int n, Rows b, const int32_t* rows, int count, Rows tile);
+  void (*multiply_tile)(psm_dtype dtype, const TileTask& task);
+  // Lists the i below `count` for which rows[i] - first is below `extent`, and those differences.
+  // Returns how many. The lists need a vector's room after them.
+  int (*pick)(LowWords rows, int count, uint32_t first, uint32_t extent, uint32_t* picked,
+              uint32_t* differences);
+  void (*scatter)(const Product& job, const ScatterTask& task);
+  void (*sample)(psm_dtype dtype, int64_t n, const SampleTask& task);
+
+  // Sets `count` totals to that of no entries.
+  void (*clear)(const Product& job, void* totals, int64_t count);
+  // Joins other[i] to totals[i].
+  void (*join)(const Product& job, void* totals, const void* other, int64_t count);
+  // Turns a contiguous block of totals, in place, into elements of the result. `offsets` gives the
+  // lengths of its rows; `old` is its part of `out`, contiguous, read unless beta is 0.
+  void (*finish)(const Product& job, int rows, Indices offsets, void* totals, const void* old);
+
+  void (*copy)(Grid from, Grid to, int64_t rows, int64_t columns, int item_size);
+  // A copy whose target bypasses the caches. Other threads see it only after fence_streams().
+  void (*stream)(const void* from, void* to, int64_t bytes);
+  // Whether indices[i] lies in [0, extent), for each i in [begin, end).
+  bool (*all_below)(Indices indices, int64_t begin, int64_t end, int64_t extent);
+  // Whether indices[i + 1] is at least indices[i] and 0, for each i in [begin, end).
+  bool (*ascend)(Indices indices, int64_t begin, int64_t end);
+};
+
+// Those of the widest instruction set that the processor has and PYSPARSEMM_ISA allows.
+const Kernels& kernels();
+
+}  // namespace psm::cpu

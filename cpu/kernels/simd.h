@@ -1,0 +1,285 @@
+// Vectors of any power-of-two width, on the compiler's vector extensions. Only this file knows
+// the instruction sets.
+//
+// Everything in kernels/ lives in the namespace PSM_ISA, and calls nothing outside it that is not
+// always inlined. Otherwise the linker might keep a wide copy of a function for everyone.
+#pragma once
+
+#include <utility>
+
+#include "cpu/kernels.h"
+
+#if defined(__x86_64__)
+#include <immintrin.h>
+#elif defined(__aarch64__)
+#include <arm_neon.h>
+#endif
+
+// Arrays of vectors stay in registers only if every loop over them is unrolled.
+#define PSM_UNROLL _Pragma("GCC unroll 16")
+
+namespace psm::cpu::PSM_ISA {
+
+#if defined(__AVX512F__)
+inline constexpr int kVectorBytes = 64;
+#elif defined(__AVX2__)
+inline constexpr int kVectorBytes = 32;
+#else
+inline constexpr int kVectorBytes = 16;
+#endif
+
+template <class L>
+inline constexpr int kLanes = kVectorBytes / sizeof(L);
+
+template <class L, int N>
+struct VectorOf {
+  typedef L type __attribute__((vector_size(N * sizeof(L))));
+};
+template <class L>
+struct VectorOf<L, 1> {
+  using type = L;
+};
+template <class L, int N>
+using Vector = typename VectorOf<L, N>::type;
+
+// Kernels see a complex number as two lanes, and a 16-bit float as a lane of float32.
+template <class T>
+struct LaneOf {
+  using type = Accumulator<T>;
+};
+template <class Real>
+struct LaneOf<Complex<Real>> {
+  using type = Real;
+};
+template <class T>
+using Lane = typename LaneOf<T>::type;
+// A lane as an operand holds it.
+template <class T>
+using Stored = std::conditional_t<is_16_bit_float<T>, T, Lane<T>>;
+template <class T>
+inline constexpr int kParts = is_complex<T> ? 2 : 1;
+
+template <class T>
+PSM_INLINE T lesser(T x, T y) {
+  return y < x ? y : x;
+}
+
+// Memory of any alignment, as a V.
+template <class V>
+PSM_INLINE V read(const void* from) {
+  V v;
+  memcpy(&v, from, sizeof v);
+  return v;
+}
+
+template <class V>
+PSM_INLINE void write(void* to, V v) {
+  memcpy(to, &v, sizeof v);
+}
+
+template <int N, class L>
+PSM_INLINE Vector<L, N> splat(L x) {
+  return x - Vector<L, N>{};  // Unlike adding 0, this keeps -0, and so compiles to nothing.
+}
+
+// Lane i of the result is lane source(i) of x followed by y.
+template <auto source, class V, int... I>
+PSM_INLINE auto shuffle(V x, V y, std::integer_sequence<int, I...>) {
+  return __builtin_shufflevector(x, y, source(I)...);
+}
+template <int N, auto source, class V>
+PSM_INLINE auto shuffle(V x, V y) {
+  return shuffle<source>(x, y, std::make_integer_sequence<int, N>{});
+}
+
+template <int N, class V>
+PSM_INLINE V swap_pairs(V v) {
+  return shuffle<N, [](int i) { return i ^ 1; }>(v, v);
+}
+
+// Adds the halves of v until M lanes are left.
+template <int N, int M, class V>
+PSM_INLINE auto fold(V v) {
+  if constexpr (N == M) {
+    return v;
+  } else if constexpr (N == 2) {
+    return v[0] + v[1];
+  } else {
+    return fold<N / 2, M>(shuffle<N / 2, [](int i) { return i; }>(v, v) +
+                          shuffle<N / 2, [](int i) { return i + N / 2; }>(v, v));
+  }
+}
+
+// The first `bytes` of a V, followed by zeros. It reads no further.
+template <class V>
+PSM_INLINE V read_first(const void* from, int bytes) {
+#ifdef __AVX512F__
+  const uint64_t mask = _bzhi_u64(~uint64_t{0}, bytes);
+  if constexpr (sizeof(V) == 64) {
+    return reinterpret<V>(_mm512_maskz_loadu_epi8(mask, from));
+  } else if constexpr (sizeof(V) == 32) {
+    return reinterpret<V>(_mm256_maskz_loadu_epi8(static_cast<__mmask32>(mask), from));
+  } else {
+    const __m128i v = _mm_maskz_loadu_epi8(static_cast<__mmask16>(mask), from);
+    return read<V>(&v);
+  }
+#else
+  V v{};
+  memcpy(&v, from, bytes);
+  return v;
+#endif
+}
+
+template <int N>
+PSM_INLINE Vector<float, N> widen_halves(const Half* from) {
+  using V = Vector<float, N>;
+#if defined(__F16C__)
+  if constexpr (N == 16) {
+    return _mm512_maskz_cvtph_ps(0xffff, read<__m256i>(from));
+  } else if constexpr (N == 8) {
+    return _mm256_cvtph_ps(read<__m128i>(from));
+  } else {
+    int64_t bits = 0;
+    memcpy(&bits, from, N * sizeof(Half));
+    const __m128 v = _mm_cvtph_ps(_mm_cvtsi64_si128(bits));
+    return read<V>(&v);
+  }
+#else
+#if defined(__aarch64__)
+  if constexpr (N == 4) return vcvt_f32_f16(read<float16x4_t>(from));
+#endif
+  float lanes[N];
+  for (int i = 0; i < N; ++i) lanes[i] = widen(from[i]);
+  return read<V>(lanes);
+#endif
+}
+
+// N lanes of an operand.
+template <int N, class S>
+PSM_INLINE Vector<Lane<S>, N> load(const S* from) {
+  if constexpr (std::is_same_v<S, Half>) {
+    return widen_halves<N>(from);
+  } else if constexpr (!std::is_same_v<S, BFloat16>) {
+    return read<Vector<S, N>>(from);
+  } else if constexpr (N == 1) {
+    return widen(*from);
+  } else {
+    // Shifting in zeros by a shuffle takes one instruction on every processor.
+    const auto bits = read<Vector<uint16_t, N>>(from);
+#ifdef __AVX2__
+    if constexpr (N == 16) {
+      return reinterpret<__m512>(
+          reinterpret<Vector<uint32_t, N>>(_mm512_maskz_cvtepu16_epi32(0xffff, __m256i(bits)))
+          << 16);
+    } else if constexpr (N == 8) {
+      return __m256(_mm256_slli_epi32(_mm256_cvtepu16_epi32(__m128i(bits)), 16));
+    }
+#endif
+    return reinterpret<Vector<float, N>>(
+        shuffle<2 * N, [](int i) { return i % 2 * N + i / 2; }>(decltype(bits){}, bits));
+  }
+}
+
+// The first `count` of N lanes, followed by zeros.
+template <int N, class S>
+PSM_INLINE Vector<Lane<S>, N> load_first(const S* from, int count) {
+  const auto bytes = read_first<Vector<uint8_t, N * sizeof(S)>>(from, count * sizeof(S));
+  if constexpr (is_16_bit_float<S>) {
+    S lanes[N];
+    write(lanes, bytes);
+    return load<N>(lanes);
+  } else {
+    return reinterpret<Vector<S, N>>(bytes);
+  }
+}
+
+// Four 32-bit lanes, repeated to fill N.
+template <int N, class L>
+PSM_INLINE Vector<L, N> repeat_four(const L* from) {
+  using V = Vector<L, N>;
+#ifdef __AVX2__
+  if constexpr (N == 16) {
+    return reinterpret<V>(_mm512_maskz_broadcast_f32x4(0xffff, read<__m128>(from)));
+  } else if constexpr (N == 8) {
+    return reinterpret<V>(_mm256_broadcast_ps(reinterpret_cast<const __m128*>(from)));
+  }
+#endif
+  return read<V>(from);
+}
+
+// Rounds `count` floats to 16 bits; `to` may be `from`.
+template <class T>
+PSM_INLINE void round_floats(const void* from, void* to, int64_t count) {
+  constexpr int N = kLanes<float>;
+  for (int64_t i = 0; i < count; i += N) {
+    const int part = static_cast<int>(lesser<int64_t>(N, count - i));
+    const float* source = static_cast<const float*>(from) + i;
+    const auto v = part == N ? load<N>(source) : load_first<N>(source, part);
+    T rounded[N];
+#ifdef __F16C__
+    if constexpr (std::is_same_v<T, Half>) {
+#ifdef __AVX512F__
+      write(rounded, _mm512_maskz_cvtps_ph(0xffff, v, _MM_FROUND_TO_NEAREST_INT));
+#else
+      write(rounded, _mm256_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT));
+#endif
+    } else
+#endif
+    {
+      float lanes[N];
+      write(lanes, v);
+      _Pragma("GCC unroll 1") for (int j = 0; j < N; ++j) rounded[j] = cast<T>(lanes[j]);
+    }
+    if (part == N) {
+      memcpy(static_cast<T*>(to) + i, rounded, sizeof rounded);
+    } else {
+      memcpy(static_cast<T*>(to) + i, rounded, part * sizeof(T));
+    }
+  }
+}
+
+using Words = Vector<uint32_t, kLanes<uint32_t>>;
+
+// Writes the lanes of `x` and `y` where key < limit, closed up, and returns how many.
+PSM_INLINE int write_where_below(Words key, uint32_t limit, Words other, uint32_t* keys,
+                                 uint32_t* others) {
+#ifdef __AVX512F__
+  const __mmask16 mask = _mm512_cmplt_epu32_mask(__m512i(key), _mm512_set1_epi32(limit));
+  write(keys, _mm512_mask_compress_epi32(__m512i(key), mask, __m512i(key)));
+  write(others, _mm512_mask_compress_epi32(__m512i(other), mask, __m512i(other)));
+  return __builtin_popcount(mask);
+#else
+  int count = 0;
+  PSM_UNROLL
+  for (int i = 0; i < kLanes<uint32_t>; ++i) {
+    keys[count] = key[i];
+    others[count] = other[i];
+    count += key[i] < limit;
+  }
+  return count;
+#endif
+}
+
+// To an address aligned to a vector, without first reading its cache line.
+PSM_INLINE void write_uncached(void* to, Words v) {
+#if defined(__AVX512F__)
+  _mm512_stream_si512(static_cast<__m512i*>(to), __m512i(v));
+#elif defined(__AVX2__)
+  _mm256_stream_si256(static_cast<__m256i*>(to), __m256i(v));
+#elif defined(__x86_64__)
+  _mm_stream_si128(static_cast<__m128i*>(to), __m128i(v));
+#else
+  write(to, v);
+#endif
+}
+
+// Every cache line of `Bytes` bytes at any alignment.
+template <int Bytes>
+PSM_INLINE void prefetch(const void* start) {
+  PSM_UNROLL
+  for (int i = 0; i < Bytes; i += kLineBytes)
+    __builtin_prefetch(static_cast<const char*>(start) + i);
+  __builtin_prefetch(static_cast<const char*>(start) + Bytes - 1);
+}
+
+}  // namespace psm::cpu::PSM_ISA

@@ -1,0 +1,23 @@
+// One instruction set's table of kernels.
+#include "cpu/kernels/simd.h"
+
+#define PSM_QUOTE(name) #name
+#define PSM_NAME_OF(name) PSM_QUOTE(name)
+
+namespace psm::cpu::PSM_ISA {
+
+// Declares a kernel with the type that Kernels gives it; a definition of another type fails to
+// link.
+#define PSM_DECLARE(kernel) std::remove_pointer_t<decltype(Kernels::kernel)> kernel;
+#define PSM_ADDRESS(kernel) .kernel = kernel,
+#define PSM_EACH_KERNEL(X)                                                                      \
+  X(multiply_rows)                                                                              \
+  X(fill_tile) X(multiply_tile) X(pick) X(scatter) X(sample) X(clear) X(join) X(finish) X(copy) \
+      X(stream) X(all_below) X(ascend)
+
+PSM_EACH_KERNEL(PSM_DECLARE)
+
+extern constinit const Kernels kTable{
+    .name = PSM_NAME_OF(PSM_ISA), .vector_bytes = kVectorBytes, PSM_EACH_KERNEL(PSM_ADDRESS)};
+
+}  // namespace psm::cpu::PSM_ISA

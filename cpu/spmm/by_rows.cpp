@@ -1,0 +1,154 @@
+// The schedule for CSR: threads take ranges of rows of about equal work.
+//
+// A row's total depends on that row alone, so the ranges may fall anywhere. Where the matrix is
+// tiled, the tiles give a row's first total, and the row kernel adds the loose entries to it.
+#include <array>
+#include <mutex>
+#include <numeric>
+#include <vector>
+
+#include "cpu/memory.h"
+#include "cpu/pool.h"
+#include "cpu/spmm/output.h"
+#include "cpu/spmm/plan.h"
+#include "cpu/structure.h"
+
+namespace psm::cpu {
+namespace {
+
+// Beyond the first few, pieces are this much larger, since each one must search for its rows and
+// start its streams. Many let 64 threads even out their speeds.
+constexpr int64_t kFewPieces = 4, kLargePieceWork = 8 * kMinPieceWork, kMaxPieces = 1024;
+// Pieces that share a block each fill its tiles, so there are no more than the threads need.
+constexpr int64_t kTiledPiecesPerThread = 2;
+
+constexpr auto kInOrder = [] {
+  std::array<uint8_t, kMaxTaskRows> order;
+  std::iota(order.begin(), order.end(), 0);
+  return order;
+}();
+
+class RowProduct {
+ public:
+  RowProduct(const Sheet& sheet, const Tiling* tiling)
+      : sheet_(sheet), a_(sheet.a.structure), tiling_(tiling), output_(sheet) {
+    // Prefetching runs ahead in the stored order.
+    const bool may_reorder = !tiling && !sheet.b.prefetch && output_.block_rows() == kMaxTaskRows;
+    order_ = may_reorder ? order_for(sheet.a) : nullptr;
+  }
+
+  void run() {
+    const int64_t unit = tiling_ ? tiling_->band_rows : order_ ? kMaxTaskRows : 1;
+    const int64_t units = divide_up(a_.rows, unit), pieces = std::min(piece_count(), units);
+    parallel_for(pieces, [&](int64_t piece) {
+      const int64_t begin = cut(unit, pieces, piece), end = cut(unit, pieces, piece + 1);
+      tiling_ ? multiply_tiled(begin, end) : multiply_plain(begin, end);
+      output_.fence();
+    });
+    if (!long_rows_.empty()) multiply_long_rows(sheet_, long_rows_);
+  }
+
+ private:
+  int64_t piece_count() const {
+    const int64_t work = sheet_.work();
+    if (work < 2 * kMinPieceWork || sheet_.threads == 1) return 1;
+    int64_t pieces = std::max(std::min(work / kMinPieceWork, kFewPieces), work / kLargePieceWork);
+    if (tiling_) {
+      const int64_t blocks = static_cast<int64_t>(tiling_->blocks.size());
+      pieces = std::min(pieces, std::max(blocks, kTiledPiecesPerThread * sheet_.threads));
+    }
+    pieces = std::min(pieces, kMaxPieces);
+    return pieces > sheet_.threads ? round_up(pieces, sheet_.threads) : pieces;
+  }
+
+  // The multiple of `unit` that is nearest to where piece `i` should start.
+  int64_t cut(int64_t unit, int64_t pieces, int64_t i) const {
+    if (i == 0 || i == pieces) return i ? a_.rows : 0;
+    const auto row_at = [&](int64_t u) { return std::min(u * unit, a_.rows); };
+    const auto work_before = [&](int64_t u) { return a_.major[row_at(u)] + kRowWork * row_at(u); };
+    const int64_t target = share(a_.nnz + kRowWork * a_.rows, pieces, i);
+    return row_at(first_where(divide_up(a_.rows, unit), [&](int64_t u) {
+      return work_before(u) + work_before(u + 1) > 2 * target;
+    }));
+  }
+
+  RowsTask stored_task(int64_t first, int count) const {
+    RowsTask task = sheet_.task(count, a_.major + first, a_.major[first]);
+    if (order_ && count == kMaxTaskRows) task.order = order_ + first;
+    return task;
+  }
+
+  void multiply_plain(int64_t begin, int64_t end) {
+    write_rows(begin, end, output_.direct() ? nullptr : thread_scratch(Output::kScratchBytes),
+               [&](int64_t first, int count) { return stored_task(first, count); });
+  }
+
+  void multiply_tiled(int64_t begin, int64_t end) {
+    const int64_t stride = tiled_stride(sheet_), band_rows = tiling_->band_rows;
+    char* const scratch = thread_scratch(Output::kScratchBytes + kTileBytes + kBlockRows * stride);
+    char* const tile = scratch + Output::kScratchBytes;
+    const Rows totals{tile + kTileBytes, stride};
+    for (int64_t first = begin, stop; first < end; first = stop) {
+      stop = std::min(round_up(first + 1, kBlockRows), end);
+      multiply_tiles(sheet_, *tiling_, first, stop, tile, totals);
+      for (int64_t row = first; row < stop; row += band_rows) {
+        const Band& band = tiling_->bands[row / band_rows];
+        write_rows(row, std::min(row + band_rows, stop), scratch, [&](int64_t from, int count) {
+          if (!band.tiled()) return stored_task(from, count);
+          RowsTask task = loose_task(sheet_, band, from - row, count);
+          task.initial = {totals[from - first], stride};
+          return task;
+        });
+      }
+    }
+  }
+
+  // Computes rows [begin, end) a block at a time by task_for(first, count), but for long ones.
+  template <class TaskFor>
+  void write_rows(int64_t begin, int64_t end, char* scratch, const TaskFor& task_for) {
+    const int64_t block = output_.block_rows();
+    for (int64_t first = begin, stop; first < end; first = stop) {
+      stop = std::min((first | (block - 1)) + 1, end);
+      if (a_.major[stop] - a_.major[first] > kLongRow) {
+        int64_t row = first;
+        while (row < stop && a_.major[row + 1] - a_.major[row] <= kLongRow) ++row;
+        stop = std::max(row, first + 1);
+        if (row == first) {
+          const std::lock_guard lock(mutex_);
+          long_rows_.push_back(row);
+          continue;
+        }
+      }
+      RowsTask task = task_for(first, static_cast<int>(stop - first));
+      task.to = output_.direct() ? output_.rows(first) : Rows{scratch, sheet_.total_bytes()};
+      kernels().multiply_rows(sheet_.job, task);
+      if (!output_.direct()) output_.write(first, task.rows, a_.major + first, scratch);
+    }
+  }
+
+  const Sheet& sheet_;
+  const Structure& a_;
+  const Tiling* const tiling_;
+  const Output output_;
+  const uint8_t* order_;
+  std::mutex mutex_;
+  std::vector<int64_t> long_rows_;
+};
+
+}  // namespace
+
+RowsTask Sheet::task(int rows, Indices offsets, int64_t entry) const {
+  return {.rows = rows,
+          .order = kInOrder.data(),
+          .offsets = offsets,
+          .columns = a.structure.minor + entry,
+          .values = static_cast<const char*>(a.values) + entry * item_size(job.dtype),
+          .lookahead = b.prefetch ? a.structure.nnz - entry : 0,
+          .b = b,
+          .initial = {},
+          .to = {}};
+}
+
+void multiply_by_rows(const Sheet& sheet, const Tiling* tiling) { RowProduct(sheet, tiling).run(); }
+
+}  // namespace psm::cpu

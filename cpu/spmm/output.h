@@ -1,0 +1,34 @@
+// Takes rows of totals to the result.
+#pragma once
+
+#include "cpu/spmm/schedules.h"
+
+namespace psm::cpu {
+
+class Output {
+ public:
+  // Totals are finished a block at a time, in the L1 cache.
+  static constexpr int64_t kBlockBytes = 32 << 10;
+  // A block, and room after it for the old contents of `out`.
+  static constexpr int64_t kScratchBytes = 2 * kBlockBytes;
+
+  explicit Output(const Sheet& sheet);
+
+  // Whether totals are already elements of the result, so that kernels may store them in rows().
+  bool direct() const { return direct_; }
+  Rows rows(int64_t first) const { return {out_.data + first * out_.row_stride, out_.row_stride}; }
+  int block_rows() const { return block_rows_; }
+
+  // Writes `count` rows from the contiguous block at the start of `scratch`, which it spoils.
+  // `offsets` gives their lengths. A thread that wrote calls fence() before its piece ends.
+  void write(int64_t first, int count, Indices offsets, char* scratch) const;
+  void fence() const;
+
+ private:
+  const Product& job_;
+  Grid out_;
+  bool plain_, stream_, direct_;
+  int block_rows_;
+};
+
+}  // namespace psm::cpu

@@ -1,0 +1,82 @@
+// spmm: chooses a schedule, and cuts the dense operands into sheets of columns for it.
+//
+// What fixes the order of a sum (schedule, tiling, sheet width) follows from the matrix, the type
+// and the layout. Addresses and the thread count decide only what leaves that order alone.
+#include "cpu/host.h"
+#include "cpu/pool.h"
+#include "cpu/spmm/plan.h"
+#include "cpu/spmm/schedules.h"
+#include "cpu/structure.h"
+
+namespace psm::cpu {
+namespace {
+
+// The totals in one row of a sheet. Narrow sheets keep a copy of `b`, or the totals of a block of
+// tiles, in cache. With neither to keep, wide ones read and write memory in longer runs.
+constexpr int64_t kNarrowSheetBytes = 512, kWideSheetBytes = 4096;
+// Sheets start at multiples of this: a whole slice of a tile.
+constexpr int64_t kSheetUnitBytes = 128;
+// Threads take whole sheets if there are this many for each, and a copy of one is small.
+constexpr int64_t kMinSheetsPerThread = 4, kMaxPrivateSheetBytes = 2 << 20;
+// A larger result would flush the last-level cache without staying in it.
+constexpr int64_t kMaxCachedResultBytes = 24 << 20;
+
+Dense from_column(Dense x, int64_t column, psm_dtype dtype) {
+  x.data = static_cast<char*>(x.data) + column * x.column_stride * item_size(dtype);
+  return x;
+}
+
+void multiply(const SparseOperand& a, const Product& job) {
+  const Structure& structure = a.structure;
+  const Tiling* const tiling = tiling_for(a, job);
+  // Reads of single rows of `b`. CSC makes them in order, so that alignment matters little.
+  const int64_t reads = structure.format == PSM_CSC ? 0 : tiling ? tiling->loose : structure.nnz;
+  const int64_t size = total_size(job.dtype),
+                result_bytes = structure.rows * job.n * item_size(job.dtype);
+  const bool stream = result_bytes > kMaxCachedResultBytes && equals(job.beta, 0);
+
+  const auto multiply_sheet = [&](const Product& part, int threads) {
+    const DenseRows b = dense_rows({part.b, structure.columns, part.n, job.dtype}, reads);
+    const Sheet sheet{a, part, b, stream, threads};
+    structure.format == PSM_CSR ? multiply_by_rows(sheet, tiling) : multiply_by_entries(sheet);
+  };
+  const int threads = thread_count();
+  if (job.n * size <= kNarrowSheetBytes) return multiply_sheet(job, threads);
+
+  const DenseView narrow(job.b, structure.columns, kNarrowSheetBytes / size, job.dtype);
+  const bool caches =
+      tiling || narrow.has_gaps() || job.out.column_stride != 1 || repays_alignment(narrow, reads);
+  const int64_t sheet_bytes = caches ? kNarrowSheetBytes : kWideSheetBytes;
+  const int64_t unit = kSheetUnitBytes / size, units = divide_up(job.n, unit);
+  const int64_t sheets = divide_up(units, sheet_bytes / kSheetUnitBytes);
+  const bool apart = sheets >= kMinSheetsPerThread * threads &&
+                     structure.columns * sheet_bytes <= kMaxPrivateSheetBytes;
+  const int64_t grain = 4 * kMinPieceWork / work_of(structure, sheet_bytes / size, job.dtype);
+  parallel_ranges(sheets, apart ? grain : sheets, [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) {
+      const int64_t first = share(units, sheets, i) * unit;
+      Product part = job;
+      part.n = std::min(share(units, sheets, i + 1) * unit, job.n) - first;
+      part.b = from_column(job.b, first, job.dtype);
+      part.out = from_column(job.out, first, job.dtype);
+      multiply_sheet(part, apart ? 1 : threads);
+    }
+  });
+}
+
+}  // namespace
+
+void spmm(const SparseOperand& given, const Product& given_job) {
+  SparseOperand a = given;
+  Product job = given_job;
+  Compaction used_rows;
+  if (used_rows.apply(a.structure, false, job.b, job.n, job.dtype)) a.plan = nullptr;
+  const Buffer offsets = a.structure.format == PSM_COO ? offsets_if_sorted(a.structure) : nullptr;
+  if (offsets) {
+    a.structure.format = PSM_CSR;
+    a.structure.major = {offsets->data, true};
+  }
+  multiply(a, job);
+}
+
+}  // namespace psm::cpu

@@ -1,0 +1,162 @@
+// Checks and regroups the indices of a sparse matrix.
+#include "cpu/structure.h"
+
+#include <atomic>
+#include <utility>
+
+#include "cpu/host.h"
+#include "cpu/memory.h"
+#include "cpu/pool.h"
+
+namespace psm::cpu {
+namespace {
+
+constexpr int64_t kGrainIndices = kGrainBytes / sizeof(int32_t);
+// For passes that handle entries one at a time.
+constexpr int64_t kGrainEntries = kGrainIndices / 4;
+
+// The first i in [0, count) for which holds(i, i + 1) fails, or -1. `holds` takes any range.
+template <class Holds>
+int64_t first_fault(int64_t count, const Holds& holds) {
+  std::atomic<int64_t> fault = count;
+  parallel_ranges(count, kGrainIndices, [&](int64_t begin, int64_t end) {
+    if (begin > fault.load(std::memory_order_relaxed) || holds(begin, end)) return;
+    while (begin + 1 < end && holds(begin, begin + 1)) ++begin;
+    for (int64_t seen = fault; begin < seen && !fault.compare_exchange_weak(seen, begin);) {
+    }
+  });
+  return fault < count ? fault.load() : -1;
+}
+
+int64_t first_outside(Indices indices, int64_t count, int64_t extent) {
+  return first_fault(count, [&](int64_t begin, int64_t end) {
+    return kernels().all_below(indices, begin, end, extent);
+  });
+}
+
+// The first of `steps` steps from one index to the next that goes down, or -1.
+int64_t first_descent(Indices indices, int64_t steps) {
+  return first_fault(
+      steps, [&](int64_t begin, int64_t end) { return kernels().ascend(indices, begin, end); });
+}
+
+int64_t first_bad_offset(Indices offsets, int64_t lines, int64_t nnz) {
+  if (offsets[0] != 0) return 0;
+  const int64_t descent = first_descent(offsets, lines);
+  return descent >= 0 ? descent + 1 : offsets[lines] != nnz ? lines : -1;
+}
+
+}  // namespace
+
+Faults check(const Structure& a) {
+  return {a.format == PSM_COO ? first_outside(a.major, a.nnz, a.rows)
+                              : first_bad_offset(a.major, a.major_extent(), a.nnz),
+          first_outside(a.minor, a.nnz, a.minor_extent())};
+}
+
+EntryReader::EntryReader(const Structure& a, int64_t begin, int64_t end)
+    : first(begin), a_(a), end_(end) {
+  if (a.format != PSM_COO) {
+    line_ = first_where(a.major_extent(), [&](int64_t line) { return a.major[line + 1] > begin; });
+  }
+}
+
+bool EntryReader::next() {
+  first += count;
+  const int64_t origin = first, length = std::min<int64_t>(kBatch, end_ - first);
+  count = static_cast<int>(length);
+  if (count == 0 || a_.format == PSM_COO) return count > 0;
+
+  const Indices offsets = a_.major;
+  for (int64_t filled = 0, line = line_;; ++line) {
+    const int64_t end = std::min(offsets[line + 1] - origin, length);
+    do {
+      std::fill_n(lines_ + filled, kRun, static_cast<int32_t>(line));
+      filled += kRun;
+    } while (filled < end);
+    if (end == length) {
+      line_ = line;
+      return true;
+    }
+    filled = end;
+  }
+}
+
+Buffer expand(const Structure& a) {
+  Buffer lines = allocate<int32_t>(a.nnz);
+  parallel_ranges(a.nnz, kGrainIndices, [&](int64_t begin, int64_t end) {
+    for (EntryReader batch(a, begin, end); batch.next();) {
+      memcpy(lines->as<int32_t>() + batch.first, batch.major().data, batch.count * sizeof(int32_t));
+    }
+  });
+  return lines;
+}
+
+Buffer offsets_if_sorted(const Structure& coo) {
+  if (coo.nnz > 1 && first_descent(coo.major, coo.nnz - 1) >= 0) return nullptr;
+  Buffer result = allocate<int64_t>(coo.rows + 1);
+  int64_t* const offsets = result->as<int64_t>();
+  const LowWords rows(coo.major);
+  const int64_t grain = kGrainEntries / (coo.nnz / (coo.rows + 1) + 1);
+  parallel_ranges(coo.rows, grain, [&, rows](int64_t first, int64_t last) {
+    const auto start = [&](int64_t row) {
+      return first_where(coo.nnz, [&](int64_t e) { return rows[e] >= row; });
+    };
+    // Each entry marks its row's end, with no branch; empty rows then take the end before theirs.
+    const int64_t begin = start(first), end = start(last);
+    std::fill(offsets + first + 1, offsets + last + 1, begin);
+    for (int64_t e = begin; e < end; ++e) offsets[rows[e] + 1] = e + 1;
+    for (int64_t row = first + 1, most = begin; row <= last; ++row) {
+      offsets[row] = most = std::max(most, offsets[row]);
+    }
+  });
+  offsets[0] = 0;
+  return result;
+}
+
+// A counting sort. It is stable, so its result does not depend on how many parts share it.
+Compressed compress(const Structure& coo) {
+  Compressed result{offsets_if_sorted(coo), allocate<int32_t>(coo.nnz), nullptr};
+  int32_t* const columns = result.columns->as<int32_t>();
+  if (result.offsets) {
+    copy_bytes(coo.minor.data, columns, result.columns->bytes);
+    return result;
+  }
+
+  // Each part counts every row, so there are only as many as the entries repay.
+  const int64_t parts =
+      std::clamp<int64_t>(coo.nnz / std::max(2 * coo.rows, kGrainEntries), 1, thread_count());
+  const Buffer counts = allocate<int64_t>(parts * coo.rows);
+  const auto each_entry = [&](const auto& visit, bool reset) {
+    parallel_for(parts, [&, rows = LowWords(coo.major)](int64_t part) {
+      int64_t* const own = counts->as<int64_t>() + part * coo.rows;
+      if (reset) std::fill_n(own, coo.rows, 0);
+      const int64_t end = share(coo.nnz, parts, part + 1);
+      for (int64_t e = share(coo.nnz, parts, part); e < end; ++e) visit(e, own[rows[e]]++);
+    });
+  };
+  each_entry([](int64_t, int64_t) {}, true);
+
+  result.offsets = allocate<int64_t>(coo.rows + 1);
+  int64_t* const offsets = result.offsets->as<int64_t>();
+  int64_t slot = 0;
+  for (int64_t row = 0; row < coo.rows; ++row) {
+    offsets[row] = slot;
+    for (int64_t part = 0; part < parts; ++part) {
+      slot += std::exchange(counts->as<int64_t>()[part * coo.rows + row], slot);
+    }
+  }
+  offsets[coo.rows] = slot;
+
+  result.entries = allocate<int64_t>(coo.nnz);
+  int64_t* const entries = result.entries->as<int64_t>();
+  each_entry(
+      [=, given = LowWords(coo.minor)](int64_t e, int64_t place) {
+        columns[place] = given[e];
+        entries[place] = e;
+      },
+      false);
+  return result;
+}
+
+}  // namespace psm::cpu

@@ -1,0 +1,60 @@
+// Ways to walk and regroup the indices of a checked sparse matrix.
+#pragma once
+
+#include "core/queue.h"
+#include "cpu/kernels.h"
+
+namespace psm::cpu {
+
+// indices[first:]
+inline Indices operator+(Indices indices, int64_t first) {
+  return {LowWords(indices, first).data, indices.wide};
+}
+
+// The first i in [0, count) for which test(i) holds, or count. Once true, it must stay so.
+template <class Test>
+int64_t first_where(int64_t count, const Test& test) {
+  int64_t first = 0;
+  for (; count > 0; count /= 2) {
+    if (!test(first + count / 2)) first += count-- / 2 + 1;
+  }
+  return first;
+}
+
+// The row and column of each entry, a batch at a time, whatever the format.
+class EntryReader {
+ public:
+  // Enough to repay the calls made for a batch.
+  static constexpr int kBatch = 256;
+
+  EntryReader(const Structure& a, int64_t begin, int64_t end);
+  // Moves to the next batch, if there is one.
+  bool next();
+
+  int64_t first;  // The batch's first entry.
+  int count = 0;
+  LowWords rows() const { return a_.format == PSM_CSC ? minor() : major(); }
+  LowWords columns() const { return a_.format == PSM_CSC ? major() : minor(); }
+  LowWords major() const {
+    return a_.format == PSM_COO ? LowWords(a_.major, first) : LowWords({lines_, false});
+  }
+
+ private:
+  // Copies of a line's number that are written at once, so that short lines take no branch.
+  static constexpr int kRun = 16;
+
+  LowWords minor() const { return {a_.minor, first}; }
+
+  const Structure& a_;
+  const int64_t end_;
+  int64_t line_ = 0;
+  int32_t lines_[kBatch + kRun];
+};
+
+// int32_t[nnz]: the major index of each entry.
+Buffer expand(const Structure& compressed);
+
+// CSR offsets (int64_t) for COO entries that are already in row order; otherwise null.
+Buffer offsets_if_sorted(const Structure& coo);
+
+}  // namespace psm::cpu
