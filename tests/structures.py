@@ -47,6 +47,13 @@ def mostly_empty(rng):
     return np.sort(rng.choice(100 * m, m, replace=False))[rows], columns, (100 * m, k)
 
 
+def uneven(rng, m, k):
+    """Dense on the whole, yet with empty rows, full rows and a wide gap in the columns."""
+    stored = rng.random((m, k), np.float32) < rng.choice([0, 0.002, 0.1, 1], (m, 1))
+    stored[:, k // 4 : 3 * k // 4] = stored[:3] = stored[-3:] = False
+    return *np.nonzero(stored), (m, k)
+
+
 def repeated(rng, rows, columns, shape):
     counts = rng.integers(1, 4, len(rows))
     return rows.repeat(counts), columns.repeat(counts), shape
@@ -71,6 +78,7 @@ PATTERNS = {
     "dense_wide": lambda rng: uniform(rng, 401, 9001, 0.2),
     "dense_wide_unsorted": lambda rng: unsorted(rng, *uniform(rng, 600, 7000, 0.1)),
     "dense_tall": lambda rng: uniform(rng, 20_001, 512, 0.05),
+    "dense_uneven": lambda rng: uneven(rng, 500, 9000),
     "hub_columns": lambda rng: drawn(rng, 3000, 70_001, 700_000, column_skew=6),
     "short_rows": lambda rng: drawn(rng, 60_001, 50_000, 180_000),
     "banded": lambda rng: stencil(20_001, np.add.outer([-300, 0, 300], range(-4, 5)).ravel()),
