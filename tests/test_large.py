@@ -61,7 +61,7 @@ def test_dense_arrays_past_2_to_31(place):
 @pytest.mark.large
 def test_entries_past_2_to_31(device):
     nnz = 2**31 + 2
-    a = scipy.sparse.csr_array((3, 2), dtype=np.float16)
+    a = scipy.sparse.csr_array((3, 2))
     a.indptr = np.array([0, 2**30, nnz - 1, nnz])
     a.indices, a.data = np.zeros(nnz, np.int32), np.zeros(nnz, np.float16)
     a.data[[0, -2, -1]], a.indices[-1] = [1, 2, 3], 1
