@@ -6,11 +6,15 @@ target_sources(
           memory.cpp
           plan.cu
           queue.cpp
+          row_list.cu
+          schedule.cpp
           sddmm.cu
           sort.cu
           spmm/merge.cu
           spmm/rows.cu
           spmm/spmm.cpp
+          spmm/stack_plan.cu
+          spmm/stacks.cu
           spmm/tile_plan.cu
           spmm/tiles.cu
           staging.cpp

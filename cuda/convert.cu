@@ -14,16 +14,6 @@ constexpr int kTile = 32, kTileThreadRows = 8;
 // With a shorter side, a warp's strided reads fall in few enough lines to need no tile.
 constexpr int kMinTransposedSide = 8;
 
-// Calls visit(T{}) for a type of this size, which needs no more alignment than NumPy gives it.
-template <class Visit>
-void dispatch_size(int size, Visit&& visit) {
-  if (size == 1) return visit(uint8_t{});
-  if (size == 2) return visit(uint16_t{});
-  if (size == 4) return visit(uint32_t{});
-  if (size == 8) return visit(Complex<float>{});
-  visit(Complex<double>{});
-}
-
 struct Shape {
   int64_t rows, columns, padded_columns;
 };
@@ -201,13 +191,22 @@ bool has_vector_rows(const Dense& x, int64_t columns, int item_size) {
   return x.column_stride == 1 && bytes % kVectorBytes == 0;
 }
 
+bool is_worth_padding(const Dense& x, int64_t rows, int64_t columns, int64_t reads) {
+  // The copy costs a launch and a pass. Elements of a contiguous row cost little more than vectors;
+  // scattered ones cost a sector each.
+  const double elements = static_cast<double>(reads) * columns;
+  if (columns == 1) return false;
+  if (std::abs(x.column_stride) <= 1) return elements >= 4e6 && reads >= 8 * rows;
+  return elements >= 4e5 && 2 * reads >= rows;
+}
+
 Dense pad_rows(StreamQueue& queue, const Dense& x, int64_t rows, int64_t columns, int item_size,
                Buffer& memory) {
   // Rows that start on a cache line, or divide one, are read in the fewest transactions.
-  constexpr uint64_t kLineBytes = 128;
   const uint64_t bytes = divide_up<uint64_t>(columns * item_size, kVectorBytes) * kVectorBytes;
   const int64_t stride =
-      (bytes < kLineBytes ? std::bit_ceil(bytes) : divide_up(bytes, kLineBytes) * kLineBytes) /
+      (bytes < kLineBytes ? std::bit_ceil(bytes)
+                          : divide_up<uint64_t>(bytes, kLineBytes) * kLineBytes) /
       item_size;
   memory = queue.allocate(rows * stride * item_size);
   const Dense padded{memory->data, stride, 1};

@@ -11,6 +11,9 @@
 
 namespace psm::gpu {
 
+constexpr int kVectorBytes = 16;  // The widest load.
+constexpr int kLineBytes = 128;   // A cache line, and a row of shared memory's banks.
+
 [[noreturn]] void throw_error(cudaError_t error);
 
 inline void check_cuda(cudaError_t error) {

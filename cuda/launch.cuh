@@ -9,7 +9,6 @@ namespace psm::gpu {
 
 constexpr int kWarp = 32;
 constexpr unsigned kAllLanes = ~0u;
-constexpr int kVectorBytes = 16;  // The widest load.
 
 template <class T>
 PSM_INLINE constexpr T divide_up(T x, T y) {
@@ -47,7 +46,7 @@ void launch(const StreamQueue& queue, void (*kernel)(Parameters...), const Grid&
   overlap.val.programmaticStreamSerializationAllowed = 1;
   const cudaLaunchConfig_t config{
       grid.blocks,    grid.threads, static_cast<size_t>(grid.shared_bytes),
-      queue.stream(), &overlap,     queue.hardware.overlaps_launches && knob("PDL", 1)};
+      queue.stream(), &overlap,     queue.hardware.overlaps_launches};
   check_cuda(cudaLaunchKernelEx(&config, kernel, arguments...));
 }
 

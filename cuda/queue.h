@@ -42,7 +42,7 @@ class StreamQueue final : public Queue {
   Buffer expand(const int64_t* offsets, int64_t rows, int64_t nnz) override;
   Compressed compress(const Structure& coo) override;
   std::unique_ptr<Plan> plan(const Structure& csr, bool reused) override;
-  Buffer pack(const SparseOperand&, psm_dtype) override { return nullptr; }
+  Buffer pack(const SparseOperand& a, psm_dtype dtype) override;
 
   void spmm(const SparseOperand& a, const Product& job) override;
   void sddmm(const SparseOperand& a, const Sampling& job) override;

@@ -1,4 +1,4 @@
-// Sampled products. Teams take rows as in teams.cuh. A group takes four entries at a time: its
+// Sampled products. Teams take rows as in schedule.h. A group takes four entries at a time: its
 // lanes walk the row of `x` and the four rows of `y` side by side, so that each load of `x` serves
 // all four, and then add their sums by shuffles.
 #include "cuda/arithmetic.cuh"
@@ -61,54 +61,55 @@ __device__ auto multiply_rows(const Sampling& job, const Seat& seat, const T* x,
 }
 
 template <class T, bool kPadded>
-__global__ void __launch_bounds__(kMaxTeamThreads)
+__global__ void __launch_bounds__(kMaxTeamThreads, 2)
     sddmm_kernel(const __grid_constant__ Schedule schedule,
                  const __grid_constant__ Samples samples) {
   const Sampling& job = samples.job;
-  for_own_piece<false>(schedule, [&](const Seat& seat, uint32_t, const Piece& piece, bool) {
-    const auto ends_later = [&](int32_t row) { return schedule.offsets[row + 1] > piece.begin; };
-    const int32_t row =
-        piece.target >= 0 ? piece.target : first_past<int32_t>(0, samples.rows, ends_later);
-    const T* x = static_cast<const T*>(job.x.data) + row * job.x.row_stride;
-    const int32_t* columns = samples.columns + piece.begin;
-    wait_for_earlier_kernels();
-    for (int start = seat.group * kBatch; __any_sync(kAllLanes, start < piece.length);
-         start += seat.share * kBatch) {
-      Vector<Accumulator<T>, kBatch> sums{};
-      if (start < piece.length) {
-        const T* y[kBatch];
-#pragma unroll
-        for (int e = 0; e < kBatch; ++e) {
-          y[e] = static_cast<const T*>(job.y.data) +
-                 columns[min(start + e, piece.length - 1)] * job.y.row_stride;
-        }
-        sums = multiply_rows<T, kPadded>(job, seat, x, y);
-      }
-      // Each exchange halves the sums that a lane holds, until it has one.
-      int held = kBatch, own = 0;
-#pragma unroll
-      for (int half = kBatch / 2, mask = 1; half > 0; half /= 2, mask *= 2) {
-        if (mask >= seat.lanes) break;
-        const bool is_upper = seat.lane & mask;
-#pragma unroll
-        for (int e = 0; e < half; ++e) {
-          const auto kept = is_upper ? sums.at[e + half] : sums.at[e];
-          sums.at[e] = kept + shuffle_xor(is_upper ? sums.at[e] : sums.at[e + half], mask);
-        }
-        held = half;
-        own += is_upper ? half : 0;
-      }
-      for (int mask = kBatch; mask < seat.lanes; mask *= 2)
-        sums.at[0] = sums.at[0] + shuffle_xor(sums.at[0], mask);
+  const Task task = find_task(schedule);
+  const Seat& seat = task.seat;
+  const Piece& piece = task.piece;
+  const auto ends_later = [&](int32_t row) { return schedule.offsets[row + 1] > piece.begin; };
+  const int32_t row =
+      piece.target >= 0 ? piece.target : first_past<int32_t>(0, samples.rows, ends_later);
+  const T* x = static_cast<const T*>(job.x.data) + row * job.x.row_stride;
+  const int32_t* columns = samples.columns + piece.begin;
+  wait_for_earlier_kernels();
+  for (int start = seat.group * kBatch; __any_sync(kAllLanes, start < piece.length);
+       start += seat.share * kBatch) {
+    Vector<Accumulator<T>, kBatch> sums{};
+    if (start < piece.length) {
+      const T* y[kBatch];
 #pragma unroll
       for (int e = 0; e < kBatch; ++e) {
-        if (e >= held || seat.lane >= kBatch || start + own + e >= piece.length) break;
-        const int64_t slot = piece.begin + start + own + e;
-        static_cast<T*>(job.out)[samples.entries ? samples.entries[slot] : slot] =
-            cast<T>(sums.at[e]);
+        y[e] = static_cast<const T*>(job.y.data) +
+               columns[min(start + e, piece.length - 1)] * job.y.row_stride;
       }
+      sums = multiply_rows<T, kPadded>(job, seat, x, y);
     }
-  });
+    // Each exchange halves the sums that a lane holds, until it has one.
+    int held = kBatch, own = 0;
+#pragma unroll
+    for (int half = kBatch / 2, mask = 1; half > 0; half /= 2, mask *= 2) {
+      if (mask >= seat.lanes) break;
+      const bool is_upper = seat.lane & mask;
+#pragma unroll
+      for (int e = 0; e < half; ++e) {
+        const auto kept = is_upper ? sums.at[e + half] : sums.at[e];
+        sums.at[e] = kept + shuffle_xor(is_upper ? sums.at[e] : sums.at[e + half], mask);
+      }
+      held = half;
+      own += is_upper ? half : 0;
+    }
+    for (int mask = kBatch; mask < seat.lanes; mask *= 2)
+      sums.at[0] = sums.at[0] + shuffle_xor(sums.at[0], mask);
+#pragma unroll
+    for (int e = 0; e < kBatch; ++e) {
+      if (e >= held || seat.lane >= kBatch || start + own + e >= piece.length) break;
+      const int64_t slot = piece.begin + start + own + e;
+      static_cast<T*>(job.out)[samples.entries ? samples.entries[slot] : slot] =
+          cast<T>(sums.at[e]);
+    }
+  }
 }
 
 }  // namespace
@@ -118,21 +119,20 @@ void StreamQueue::sddmm(const SparseOperand& a, const Sampling& given) {
   Sampling job = given;
   Buffer copies[2];
   bool padded = has_vector_rows(job.x, job.n, size) && has_vector_rows(job.y, job.n, size);
-  if (!padded && job.n > 1 && knob("PAD", 0)) {
+  if (!padded && knob("PAD", is_worth_padding(job.y, a.structure.rows + a.structure.columns, job.n,
+                                              a.structure.nnz))) {
     job.x = pad_rows(*this, job.x, a.structure.rows, job.n, size, copies[0]);
     job.y = pad_rows(*this, job.y, a.structure.columns, job.n, size, copies[1]);
     padded = true;
   }
-  const uint64_t vectors = std::max<int64_t>(divide_up<int64_t>(job.n * size, kVectorBytes), 1);
-  const TeamShape shape{std::min<int>(std::bit_width(vectors - 1), knob("LANES", 3)),
-                        static_cast<int>(knob("THREADS", 8)), static_cast<int>(knob("CHAIN", 4)),
-                        1};
-  const Schedule schedule = make_schedule(*this, a, shape);
+  Demand demand = demand_for(divide_up<int64_t>(job.n * size, kVectorBytes), 3, 1024);
+  demand.slices = 1;
+  const Schedule schedule = make_schedule(*this, plan_of(a).list, demand);
   const Samples samples{static_cast<const int32_t*>(a.structure.minor.data), a.entries,
                         a.structure.rows, job};
   dispatch_kernel_type(job.dtype, [&]<class T>(T) {
-    launch(*this, padded ? sddmm_kernel<T, true> : sddmm_kernel<T, false>,
-           {schedule.blocks, 1u << shape.thread_bits}, schedule, samples);
+    launch(*this, padded ? sddmm_kernel<T, true> : sddmm_kernel<T, false>, grid_of(schedule, 0),
+           schedule, samples);
   });
 }
 

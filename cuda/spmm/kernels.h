@@ -1,25 +1,37 @@
-// The kernels of the sparse product. `padded` says that `b` has vector rows, maybe by padding.
+// The kernels of the sparse product. `padded` says that `b` has vector rows and a short stride.
 #pragma once
 
 #include "cuda/plan.h"
 
 namespace psm::gpu {
 
-struct Partials;
+// Whether a row's address takes one 32-bit multiplication.
+inline bool has_short_stride(const Dense& b, int item_size) {
+  return static_cast<uint64_t>(b.row_stride * item_size) <= UINT32_MAX;
+}
 
 void multiply_by_rows(StreamQueue& queue, const SparseOperand& a, const Product& job, bool padded);
-// Needs a tiling, and a padded `b`.
-void multiply_by_tiles(StreamQueue& queue, const SparseOperand& a, const Product& job);
+void multiply_by_tiles(StreamQueue& queue, const SparseOperand& a, const Product& job, bool padded);
+// `b` must be padded.
+void multiply_by_stacks(StreamQueue& queue, const SparseOperand& a, const Product& job);
+
+// A slot is n accumulators, rounded up to whole vectors of the product's type.
+struct Partials {
+  void* data = nullptr;
+  int64_t stride = 0;
+};
+
+// Null if there are no slots.
+Buffer allocate_partials(StreamQueue& queue, const Product& job, int64_t slots, Partials& result);
 
 // The rows whose results are still in parts.
 struct PartedRows {
-  const int64_t* offsets;
   int32_t count, most_slots;
   // If null, row r is in the slots r, r + count, ..., of which there are `most_slots`.
   const CutRow* listed;
 };
 
-void merge_partials(StreamQueue& queue, const PartedRows& rows, const Product& job,
-                    const Partials& partials);
+void merge_partials(StreamQueue& queue, const SparseOperand& a, const PartedRows& rows,
+                    const Product& job, const Partials& partials);
 
 }  // namespace psm::gpu

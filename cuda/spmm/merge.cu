@@ -1,5 +1,7 @@
-// Merges the partial results of rows that were computed in parts. A team, as in teams.cuh, takes a
+// Merges the partial results of rows that were computed in parts. A team, as in schedule.h, takes a
 // row: its lanes span the columns, and its groups take turns at the slots.
+#include <bit>
+
 #include "cuda/spmm/kernels.h"
 #include "cuda/spmm/output.cuh"
 
@@ -14,58 +16,74 @@ constexpr int kBatch = 8;
 constexpr int kChain = 256;
 
 template <class Reducer>
-__global__ void merge_kernel(PartedRows rows, const __grid_constant__ Output<Reducer> output,
-                             int lane_bits, int share_bits, uint32_t slices) {
+__global__ void merge_kernel(PartedRows rows, const int64_t* offsets,
+                             const __grid_constant__ Output<Reducer> output, int lane_bits,
+                             int share_bits) {
   constexpr int N = kVectorLength<typename Reducer::Value>;
   using Result = Accumulators<Reducer, N>;
   const Seat seat(lane_bits, share_bits);
-  const int32_t index = blockIdx.x / slices * seat.teams + seat.team;
-  const int64_t first = (int64_t{blockIdx.x % slices} * seat.lanes + seat.lane) * N;
-  const bool is_real = index < rows.count && first < output.n;
+  const Span<N, 1> span(seat, output.n, true);
+  const int32_t index = blockIdx.x * seat.teams + seat.team;
+  const bool is_real = index < rows.count && span.is_live();
   CutRow row{};
   if (is_real) row = rows.listed ? rows.listed[index] : CutRow{index, index, rows.most_slots};
-  const int64_t terms = rows.offsets[row.row + 1] - rows.offsets[row.row];
+  const int64_t terms = output.counts_terms ? offsets[row.row + 1] - offsets[row.row] : 1;
   const int32_t spacing = rows.listed ? 1 : rows.count;
   wait_for_earlier_kernels();
 
-  Result total = identities<Reducer, N>();
+  Result total[1], chain[1], batch[kBatch];
+  clear<Reducer>(total);
   for (int32_t slot = seat.group; slot < row.slots;) {
-    Result chain = identities<Reducer, N>();
+    clear<Reducer>(chain);
+#pragma unroll 1
     for (int link = 0; link < kChain && slot < row.slots; link += kBatch) {
-      Result batch[kBatch];
+      clear<Reducer>(batch);
 #pragma unroll
       for (int i = 0; i < kBatch; ++i, slot += seat.share) {
-        batch[i] = identities<Reducer, N>();
-        if (slot < row.slots) {
-          batch[i] = *reinterpret_cast<const Result*>(
-              output.partial(row.first_slot + slot * spacing, first));
-        }
+        if (slot >= row.slots) continue;
+        batch[i] = *reinterpret_cast<const Result*>(
+            output.partial(row.first_slot + slot * spacing, span.first));
       }
 #pragma unroll
-      for (const Result& part : batch) merge_into<Reducer>(chain, part);
+      for (const Result& part : batch) merge_into<Reducer>(chain[0], part);
     }
-    merge_into<Reducer>(total, chain);
+    merge_into<Reducer>(total[0], chain[0]);
   }
   merge_team<Reducer>(seat, total);
-  if (is_real && seat.group == 0) output.store(row.row, terms, first, 1, total);
+  if (is_real && seat.group == 0) output.store(row.row, terms, span.first, 1, total[0]);
 }
 
 }  // namespace
 
-void merge_partials(StreamQueue& queue, const PartedRows& rows, const Product& job,
-                    const Partials& partials) {
+Buffer allocate_partials(StreamQueue& queue, const Product& job, int64_t slots, Partials& result) {
+  if (slots == 0) return nullptr;
+  return dispatch_kernel_type(job.dtype, [&]<class T>(T) {
+    result.stride = divide_up<int64_t>(job.n, kVectorLength<T>) * kVectorLength<T>;
+    const int64_t bytes = slots * result.stride * sizeof(Accumulator<T>);
+    Buffer memory = queue.allocate(bytes);
+    result.data = memory->data;
+    return memory;
+  });
+}
+
+void merge_partials(StreamQueue& queue, const SparseOperand& a, const PartedRows& rows,
+                    const Product& job, const Partials& partials) {
   dispatch_reducer(job, [&]<class Reducer>(Reducer) {
     constexpr int N = kVectorLength<typename Reducer::Value>;
-    const uint64_t vectors = partials.stride / N;
-    const int lane_bits = std::min<int>(std::bit_width(vectors - 1), kMaxLaneBits);
+    const Demand demand = {
+        std::min<int>(std::bit_width<uint64_t>(partials.stride / N - 1), kMaxLaneBits),
+        divide_up<int64_t>(partials.stride / N, 1 << kMaxLaneBits)};
+    const int group_bits = kThreadBits - demand.lane_bits;
     const int wanted_bits = std::bit_width<uint32_t>((rows.most_slots - 1) / kBatch);
-    const int share_bits = rows.listed ? std::min(wanted_bits, kThreadBits - lane_bits) : 0;
-    const uint32_t slices = divide_up<uint64_t>(vectors, 1 << lane_bits);
-    const uint32_t blocks = divide_up(rows.count, 1 << (kThreadBits - lane_bits - share_bits));
+    const int share_bits = rows.listed ? std::min(wanted_bits, group_bits) : 0;
+    const unsigned blocks = divide_up(rows.count, 1 << (group_bits - share_bits));
+    constexpr int kSharedBytes =
+        ((1 << kThreadBits) / kWarp << kMaxLaneBits) * sizeof(Accumulators<Reducer, N>);
     launch(queue, merge_kernel<Reducer>,
-           {blocks * slices, 1 << kThreadBits,
-            team_bytes<Reducer, N>(1 << kThreadBits, 1 << lane_bits)},
-           rows, Output<Reducer>(job, partials), lane_bits, share_bits, slices);
+           {{blocks, static_cast<unsigned>(demand.slices)}, 1 << kThreadBits, kSharedBytes}, rows,
+           plan_of(a).list.offsets,
+           Output<Reducer>(queue.hardware, job, a.structure.rows, partials), demand.lane_bits,
+           share_bits);
   });
 }
 

@@ -1,73 +1,94 @@
-// Where a kernel's results go: scaled into `out`, or as they are into a slot for partial results.
+// Which columns a lane computes, and where its results go: scaled into `out`, or as they are into
+// a slot for partial results.
 #pragma once
 
 #include "cuda/convert.h"
+#include "cuda/spmm/kernels.h"
 #include "cuda/spmm/reducers.cuh"
 
 namespace psm::gpu {
 
-// A slot is n accumulators, rounded up to whole vectors of the product's type.
-struct Partials {
-  void* data = nullptr;
-  int64_t stride = 0;
-};
+// W runs of N columns, `width` apart. A run is a vector or, where `b` is read by the element, every
+// `step`th column, so that neighbouring lanes still read neighbours.
+template <int N, int W>
+struct Span {
+  static_assert(W <= 2);
 
-inline Buffer allocate_partials(StreamQueue& queue, const Product& job, int64_t slots,
-                                Partials& result) {
-  if (slots == 0) return nullptr;
-  return dispatch_kernel_type(job.dtype, [&]<class T>(T) {
-    result.stride = divide_up<int64_t>(job.n, kVectorLength<T>) * kVectorLength<T>;
-    Buffer memory = queue.allocate_for<Accumulator<T>>(slots * result.stride);
-    result.data = memory->data;
-    return memory;
-  });
-}
+  __device__ Span(const Seat& seat, int32_t n, bool as_vectors)
+      : n(n),
+        width(seat.lanes * N),
+        step(as_vectors ? 1 : seat.lanes),
+        first(blockIdx.y * width * W + seat.lane * (as_vectors ? N : 1)),
+        is_swapped(W > 1 && threadIdx.x & seat.lanes & (kLineBytes / kVectorBytes - 1)) {}
+
+  __device__ bool is_live() const { return first < n; }
+
+  // Groups narrower than a cache line read their runs in opposite orders, to use different banks.
+  // A run past the end reads the start instead, and is not stored.
+  __device__ int32_t read_from(int run) const {
+    const int32_t column = first + (run ^ is_swapped) * width;
+    return column < n ? column : 0;
+  }
+
+  template <class Run>
+  __device__ void straighten(Run (&runs)[W]) const {
+    const Run front = runs[0];
+    if (is_swapped) runs[0] = runs[W - 1], runs[W - 1] = front;
+  }
+
+  int32_t n, width, step, first;
+  bool is_swapped;
+};
 
 template <class Reducer>
 struct Output {
   using T = typename Reducer::Value;
   using Acc = typename Reducer::Acc;
 
-  Output(const Product& job, Partials partials)
+  Output(const Device& device, const Product& job, int64_t rows, Partials partials)
       : reducer(job),
         out(job.out),
         n(job.n),
         partials(partials),
         alpha(accumulator_value<T>(job.alpha)),
         beta(accumulator_value<T>(job.beta)),
+        counts_terms(job.reduce != PSM_SUM),
         scales(!equals(job.alpha, 1)),
         adds(!equals(job.beta, 0)),
         scales_old(!equals(job.beta, 1)),
+        is_plain(!counts_terms && !scales && !adds),
         takes_vectors(has_vector_rows(job.out, job.n, sizeof(T))),
-        streams(knob("STCS", 0)),
-        is_plain(takes_vectors && !scales && !adds && job.reduce == PSM_SUM) {}
+        // A result this large will not stay in L2 for the next kernel, and should not push `b` out.
+        streams(knob("STCS", rows * job.n * item_size(job.dtype) > device.l2_bytes / 4)) {}
 
   // Element i of `result` belongs to column `first + i * step`.
   template <int N>
   __device__ void store(int32_t row, int64_t terms, int32_t first, int step,
                         const Vector<Acc, N>& result) const {
     if (first >= n) return;
-    T* target = static_cast<T*>(out.data) + row * out.row_stride;
-    if (N == kVectorLength<T> && step == 1 && takes_vectors) {
-      auto* vector = reinterpret_cast<Vector<T, N>*>(target + first);
-      Vector<T, N> values{};
-      if (is_plain) {
+    T* target = static_cast<T*>(out.data) + row * out.row_stride + first * out.column_stride;
+    const int64_t spacing = step * out.column_stride;
+    Vector<T, N> values;
+    if (is_plain) {
 #pragma unroll
-        for (int i = 0; i < N; ++i) values.at[i] = cast<T>(result.at[i]);
-      } else {
-        if (adds) values = *vector;
+      for (int i = 0; i < N; ++i) values.at[i] = cast<T>(result.at[i]);
+    } else {
 #pragma unroll
-        for (int i = 0; i < N; ++i) values.at[i] = finish(result.at[i], terms, values.at[i]);
+      for (int i = 0; i < N; ++i) {
+        values.at[i] =
+            finish(result.at[i], terms, adds && first + i * step < n ? target[i * spacing] : T{});
       }
-      if constexpr (sizeof values == 16)
-        if (streams) return __stcs(reinterpret_cast<uint4*>(vector), reinterpret<uint4>(values));
-      *vector = values;
-      return;
     }
-    target += first * out.column_stride;
+    if constexpr (sizeof values == kVectorBytes) {
+      if (step == 1 && takes_vectors) {
+        if (streams) return __stcs(reinterpret_cast<uint4*>(target), reinterpret<uint4>(values));
+        *reinterpret_cast<Vector<T, N>*>(target) = values;
+        return;
+      }
+    }
 #pragma unroll
-    for (int i = 0; i < N; ++i, target += step * out.column_stride) {
-      if (first + i * step < n) *target = finish(result.at[i], terms, adds ? *target : T{});
+    for (int i = 0; i < N; ++i) {
+      if (first + i * step < n) target[i * spacing] = values.at[i];
     }
   }
 
@@ -78,16 +99,16 @@ struct Output {
     if (target >= 0) return store(target, terms, first, step, result);
     Acc* slot = partial(~target, first);
     if (step == 1) {
-      if (first < partials.stride) *reinterpret_cast<Vector<Acc, N>*>(slot) = result;
+      if (first < n) *reinterpret_cast<Vector<Acc, N>*>(slot) = result;
       return;
     }
 #pragma unroll
     for (int i = 0; i < N; ++i) {
-      if (first + i * step < partials.stride) slot[i * step] = result.at[i];
+      if (first + i * step < n) slot[i * step] = result.at[i];
     }
   }
 
-  __device__ Acc* partial(int32_t slot, int64_t column) const {
+  __device__ Acc* partial(int32_t slot, int32_t column) const {
     return static_cast<Acc*>(partials.data) + slot * partials.stride + column;
   }
 
@@ -103,7 +124,7 @@ struct Output {
   int32_t n;
   Partials partials;
   Acc alpha, beta;
-  bool scales, adds, scales_old, takes_vectors, streams, is_plain;
+  bool counts_terms, scales, adds, scales_old, is_plain, takes_vectors, streams;
 };
 
 }  // namespace psm::gpu

@@ -95,18 +95,24 @@ void dispatch_reducer(const Product& job, Visit&& visit) {
 template <class Reducer, int N>
 using Accumulators = Vector<typename Reducer::Acc, N>;
 
-template <class Reducer, int N>
-__device__ Accumulators<Reducer, N> identities() {
-  Accumulators<Reducer, N> result;
+template <class Reducer, int N, int W>
+__device__ void clear(Accumulators<Reducer, N> (&runs)[W]) {
 #pragma unroll
-  for (auto& acc : result.at) acc = Reducer::identity();
-  return result;
+  for (int i = 0; i < N * W; ++i) runs[i / N].at[i % N] = Reducer::identity();
 }
 
 template <class Reducer, int N>
 __device__ void merge_into(Accumulators<Reducer, N>& own, const Accumulators<Reducer, N>& other) {
 #pragma unroll
   for (int i = 0; i < N; ++i) own.at[i] = Reducer::merge(own.at[i], other.at[i]);
+}
+
+template <class Reducer, int N>
+__device__ void add_scaled(const Reducer& reducer, Accumulators<Reducer, N>& own,
+                           typename Reducer::Value a, Vector<typename Reducer::Value, N> x) {
+#pragma unroll
+  for (int i = 0; i < N; ++i)
+    own.at[i] = reducer.add(own.at[i], cast<typename Reducer::Acc>(a), x.at[i]);
 }
 
 template <class Acc, int N>
@@ -116,31 +122,32 @@ __device__ Vector<Acc, N> shuffle_xor(Vector<Acc, N> x, int mask) {
   return x;
 }
 
-// The shared memory that merge_team needs.
-template <class Reducer, int N>
-int team_bytes(int threads, int lanes) {
-  return threads / kWarp * lanes * sizeof(Accumulators<Reducer, N>);
-}
-
 // Leaves a team's result in its first group: by shuffles within each warp, then through shared
-// memory, in a fixed order. Every thread of the block calls it.
-template <class Reducer, int N>
-__device__ void merge_team(const Seat& seat, Accumulators<Reducer, N>& own) {
+// memory, in a fixed order. Every thread of the block calls it, once.
+template <class Reducer, int N, int W>
+__device__ void merge_team(const Seat& seat, Accumulators<Reducer, N> (&own)[W]) {
+  if (seat.share == 1) return;
   const int size = seat.lanes * seat.share;
 #pragma unroll 1
   for (int mask = seat.lanes; mask < min(size, kWarp); mask *= 2) {
-    merge_into<Reducer>(own, shuffle_xor(own, mask));
+#pragma unroll
+    for (auto& run : own) merge_into<Reducer>(run, shuffle_xor(run, mask));
   }
   if (size <= kWarp) return;
   extern __shared__ uint4 shared[];
-  auto* slot = reinterpret_cast<Accumulators<Reducer, N>*>(shared) +
-               threadIdx.x / kWarp * seat.lanes + seat.lane;
-  __syncthreads();
-  if (threadIdx.x % kWarp < seat.lanes) *slot = own;
+  auto* slots = reinterpret_cast<Accumulators<Reducer, N>*>(shared) +
+                threadIdx.x / kWarp * W * seat.lanes + seat.lane;
+#pragma unroll
+  for (int w = 0; w < W; ++w) {
+    if (threadIdx.x % kWarp < seat.lanes) slots[w * seat.lanes] = own[w];
+  }
   __syncthreads();
   if (seat.group > 0) return;
 #pragma unroll 2
-  for (int warp = 1; warp < size / kWarp; ++warp) merge_into<Reducer>(own, slot[warp * seat.lanes]);
+  for (int warp = 1; warp < size / kWarp; ++warp) {
+#pragma unroll
+    for (int w = 0; w < W; ++w) merge_into<Reducer>(own[w], slots[(warp * W + w) * seat.lanes]);
+  }
 }
 
 }  // namespace psm::gpu

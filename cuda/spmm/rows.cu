@@ -1,8 +1,37 @@
+// The general kernel: it reads the CSR arrays in place, and `b` through the caches.
+//
+// A team (see schedule.h) takes a row, or a piece of a cut one. Each lane holds one or two 16-byte
+// vectors of the result in registers. A group loads a few entries, then their rows of `b` all at
+// once, and meanwhile the columns of its next entries. The team merges in a fixed order.
 #include "cuda/spmm/kernels.h"
 #include "cuda/spmm/output.cuh"
 
 namespace psm::gpu {
 namespace {
+
+// Each lane has `kRuns` runs of `kRun` columns, and `kBatch` entries in flight.
+template <int kRunLength, int kRunCount, int kBatchLength, int kRegisterCount>
+struct Form {
+  static constexpr int kRun = kRunLength, kRuns = kRunCount, kBatch = kBatchLength;
+  static constexpr int kRegisters = kRegisterCount;
+};
+
+// The float32 kernels run best at these occupancies; wider entries need more registers.
+template <class T, int kNarrow>
+constexpr int kRegistersFor = sizeof(T) == 4 ? kNarrow : 64;
+
+template <class T>
+using ColumnForm = Form<1, 1, kQuad, kRegistersFor<T, 40>>;
+template <class T>
+using UsualForm = Form<kVectorLength<T>, 1, kQuad, kRegistersFor<T, 48>>;
+// Half the threads and half the entries: for rows that are short, or wait on main memory.
+template <class T>
+using PairedForm = Form<kVectorLength<T>, 2, 2, kRegistersFor<T, 48>>;
+
+constexpr int kResidentThreads = 1024;
+constexpr int kShortRowLength = 8;
+// A longer row needs more groups than a block of full warps has, or it finishes last.
+constexpr int kLongRowLength = 1024;
 
 template <class T>
 struct Operands {
@@ -12,161 +41,157 @@ struct Operands {
   uint32_t row_bytes;
 };
 
-// N columns per vector, W vectors per lane, U entries in flight.
-template <class Reducer, int N, int W, bool kPadded, int U, bool kQuads, bool kLoop = false,
-          int kRegs = 64, bool kSelect = true>
-__global__ void __maxnreg__(kRegs) rows_kernel(const __grid_constant__ Schedule schedule,
-                                               const Operands<typename Reducer::Value> in,
-                                               const __grid_constant__ Output<Reducer> output) {
+// Quads are aligned, so they may include entries before the piece or after it.
+template <int kBatch, bool kStream, class E>
+__device__ Vector<E, kBatch> load_entries(const E* from, int slot, int length) {
+  Vector<E, kBatch> result{};
+  if constexpr (kBatch == kQuad && kStream && sizeof(E) == 4) {
+    if (slot < length)
+      result = reinterpret<Vector<E, kBatch>>(__ldcs(reinterpret_cast<const uint4*>(from)));
+  } else if constexpr (kBatch >= kQuad) {
+    if (slot < length) result = *reinterpret_cast<const Vector<E, kBatch>*>(from);
+  } else {
+#pragma unroll
+    for (int i = 0; i < kBatch; ++i) {
+      if (slot + i < length) result.at[i] = from[i];
+    }
+  }
+  return result;
+}
+
+// The run that starts at column `first` of a row of `b`; `start` is that of row 0.
+template <int N, bool kPadded, class T, class Span>
+__device__ Vector<T, N> load_run(const Operands<T>& in, const T* start, uint32_t row,
+                                 const Span& span, int32_t first) {
+  if constexpr (kPadded) {
+    return *reinterpret_cast<const Vector<T, N>*>(reinterpret_cast<const char*>(start) +
+                                                  uint64_t{row} * in.row_bytes);
+  } else {
+    Vector<T, N> run{};
+    const T* element = start + row * in.b.row_stride;
+#pragma unroll
+    for (int i = 0; i < N; ++i, element += span.step * in.b.column_stride) {
+      if (i == 0 || first + i * span.step < span.n) run.at[i] = *element;
+    }
+    return run;
+  }
+}
+
+template <class Reducer, class Form, bool kPadded, bool kStream = false>
+__global__ void __maxnreg__(kPadded ? Form::kRegisters : 64)
+    rows_kernel(const __grid_constant__ Schedule schedule,
+                const Operands<typename Reducer::Value> in,
+                const __grid_constant__ Output<Reducer> output) {
   using T = typename Reducer::Value;
-  using Acc = typename Reducer::Acc;
-  for_own_piece<kLoop>(
-      schedule, [&](const Seat& seat, uint32_t slice, const Piece& piece, bool is_real) {
-        const int step = kPadded ? 1 : seat.lanes;
-        const int span = seat.lanes * N;
-        const int first = slice * span * W + seat.lane * (kPadded ? N : 1);
-        const int live = output.n - first;
-        const T* b = static_cast<const T*>(in.b.data) + first * (kPadded ? 1 : in.b.column_stride);
-
-        int slot = seat.group * U - (kQuads ? piece.begin & 3 : 0);
-        const int32_t* columns = (in.columns + (piece.begin + slot));
-        const T* values = (in.values + (piece.begin + slot));
-        const int length = live > 0 ? piece.length : 0;
-        const int stride = (U * seat.share);
-        const auto load = [&](auto* from, int start, auto& to) {
-          using E = std::remove_cvref_t<decltype(*from)>;
+  constexpr int N = Form::kRun, W = Form::kRuns, U = Form::kBatch;
+  const Task task = find_task(schedule);
+  const Span<N, W> span(task.seat, output.n, kPadded);
+  const T* b[W];
 #pragma unroll
-          for (int u = 0; u < U; u += kQuads ? 4 : 1) {
-            if (start + u >= length) continue;
-            if constexpr (kQuads) {
-              const auto quad = *reinterpret_cast<const Vector<E, 4>*>(from + u);
-#pragma unroll
-              for (int i = 0; i < 4; ++i) to[u + i] = quad.at[i];
-            } else {
-              to[u] = from[u];
-            }
-          }
-        };
+  for (int w = 0; w < W; ++w) {
+    b[w] =
+        static_cast<const T*>(in.b.data) + span.read_from(w) * (kPadded ? 1 : in.b.column_stride);
+  }
 
-        int32_t column[U] = {};
-        load(columns, slot, column);
-        wait_for_earlier_kernels();
+  const int length = span.is_live() ? task.piece.length : 0, stride = U * task.seat.share;
+  int slot = task.seat.group * U - (U >= kQuad ? task.piece.begin % kQuad : 0);
+  const int32_t* columns = in.columns + (task.piece.begin + slot);
+  const T* values = in.values + (task.piece.begin + slot);
+  auto column = load_entries<U, kStream>(columns, slot, length);
+  wait_for_earlier_kernels();
 
-        Accumulators<Reducer, N> result[W];
-#pragma unroll
-        for (auto& part : result) part = identities<Reducer, N>();
+  Accumulators<Reducer, N> result[W];
+  clear<Reducer>(result);
 #pragma unroll 1
-        for (; slot < length; slot += stride, values += stride) {
-          bool is_stored[U];
-          Vector<T, N> x[U][W] = {};
+  for (; slot < length; slot += stride, values += stride) {
+    bool is_stored[U];
+    Vector<T, N> x[U][W];
 #pragma unroll
-          for (int u = 0; u < U; ++u) {
-            is_stored[u] = static_cast<unsigned>(slot + u) < static_cast<unsigned>(length);
+    for (int u = 0; u < U; ++u) {
+      is_stored[u] = static_cast<unsigned>(slot + u) < static_cast<unsigned>(length);
+      // Loading row 0 in vain is cheaper than a conditional load.
+      const uint32_t row = U < kQuad || is_stored[u] ? column.at[u] : 0;
 #pragma unroll
-            for (int w = 0; w < W; ++w) {
-              if constexpr (kPadded) {
-                const uint32_t index = !kSelect || is_stored[u] ? column[u] : 0;
-                const char* row =
-                    reinterpret_cast<const char*>(b + (w > 0 && w * span < live ? w * span : 0)) +
-                    uint64_t{index} * in.row_bytes;
-                if (kSelect || is_stored[u]) x[u][w] = *reinterpret_cast<const Vector<T, N>*>(row);
-              } else {
-                const T* row = b + column[u] * in.b.row_stride;
+      for (int w = 0; w < W; ++w)
+        x[u][w] = load_run<N, kPadded>(in, b[w], row, span, span.read_from(w));
+    }
+    const auto value = load_entries<U, kStream>(values, slot, length);
+    columns += stride;
+    column = load_entries<U, kStream>(columns, slot + stride, length);
 #pragma unroll
-                for (int i = 0; i < N; ++i) {
-                  const int offset = w * span + i * step;
-                  if (is_stored[u] && (offset == 0 || offset < live))
-                    x[u][w].at[i] = row[offset * in.b.column_stride];
-                }
-              }
-            }
-          }
-          T value[U] = {};
-          load(values, slot, value);
-          columns += stride;
-          load(columns, slot + stride, column);
+    for (int u = 0; u < U; ++u) {
 #pragma unroll
-          for (int u = 0; u < U; ++u) {
-            if (!is_stored[u]) continue;
+      for (int w = 0; w < W; ++w) {
+        if (is_stored[u]) add_scaled(output.reducer, result[w], value.at[u], x[u][w]);
+      }
+    }
+  }
+
+  span.straighten(result);
+  merge_team<Reducer>(task.seat, result);
+  if (!task.is_real || task.seat.group > 0) return;
 #pragma unroll
-            for (int w = 0; w < W; ++w) {
-#pragma unroll
-              for (int i = 0; i < N; ++i) {
-                result[w].at[i] =
-                    output.reducer.add(result[w].at[i], cast<Acc>(value[u]), x[u][w].at[i]);
-              }
-            }
-          }
-        }
-#pragma unroll
-        for (int w = 0; w < W; ++w) {
-          if (seat.share > 1) merge_team<Reducer>(seat, result[w]);
-          if (is_real && seat.group == 0)
-            output.deliver(piece.target, piece.length, first + w * span, step, result[w]);
-        }
-      });
+  for (int w = 0; w < W; ++w) {
+    output.deliver(task.piece.target, task.piece.length, span.first + w * span.width, span.step,
+                   result[w]);
+  }
+}
+
+template <class Reducer, class Form, bool kStream = false>
+void run(StreamQueue& queue, const SparseOperand& a, const Product& job, const Partials& partials,
+         bool padded, int most_lane_bits) {
+  using T = typename Reducer::Value;
+  const Schedule schedule =
+      make_schedule(queue, plan_of(a).list,
+                    demand_for(divide_up<int64_t>(job.n, Form::kRun * Form::kRuns), most_lane_bits,
+                               kResidentThreads));
+  const Operands<T> in{static_cast<const int32_t*>(a.structure.minor.data),
+                       static_cast<const T*>(a.values), job.b,
+                       static_cast<uint32_t>(job.b.row_stride * sizeof(T))};
+  // A single column is a vector, whatever its alignment.
+  const auto kernel =
+      padded ? rows_kernel<Reducer, Form, true, kStream>
+             : rows_kernel<Reducer, Form, (Form::kRun == 1 && kVectorLength<T> > 1), kStream>;
+  launch(queue, kernel, grid_of(schedule, Form::kRuns * sizeof(Accumulators<Reducer, Form::kRun>)),
+         schedule, in, Output<Reducer>(queue.hardware, job, a.structure.rows, partials));
 }
 
 }  // namespace
 
 void multiply_by_rows(StreamQueue& queue, const SparseOperand& a, const Product& job, bool padded) {
-  const auto& plan = static_cast<const RowPlan&>(*a.plan);
+  const RowList& list = plan_of(a).list;
+  const int64_t row_bytes = job.n * item_size(job.dtype);
+  const bool has_short_rows = list.entries <= kShortRowLength * list.rows;
+  const bool outgrows_l2 = a.structure.columns * row_bytes > queue.hardware.l2_bytes;
   Partials partials;
-  const Buffer scratch = allocate_partials(queue, job, plan.slot_count, partials);
+  const Buffer scratch = allocate_partials(queue, job, list.slot_count, partials);
   dispatch_reducer(job, [&]<class Reducer>(Reducer) {
     using T = typename Reducer::Value;
-    constexpr int N = kVectorLength<T>;
-    constexpr bool kTuned = std::is_same_v<Reducer, Sum<float>>;
-    const uint64_t vectors = divide_up<int64_t>(job.n, N);
-    const int wide = kTuned && padded && vectors > 1 ? knob("W", 1) : 1;
-    const int lane_bits =
-        std::min<int>(std::bit_width(divide_up<uint64_t>(vectors, wide) - 1), knob("LANES", 3));
-    const TeamShape shape{lane_bits, static_cast<int>(knob("THREADS", 8)),
-                          static_cast<int>(knob("CHAIN", 5)),
-                          divide_up<int64_t>(vectors, wide << lane_bits)};
-    const Schedule schedule = make_schedule(queue, a, shape);
-    const Operands<T> in{static_cast<const int32_t*>(a.structure.minor.data),
-                         static_cast<const T*>(a.values), job.b,
-                         static_cast<uint32_t>(job.b.row_stride * sizeof(T))};
-    const unsigned threads = 1 << shape.thread_bits;
-    auto kernel = padded ? rows_kernel<Reducer, N, 1, true, 4, true>
-                         : rows_kernel<Reducer, N, 1, false, 4, true>;
-    const bool single = job.n == 1 && job.b.row_stride >= 0 && job.b.row_stride < (1 << 26);
-    if (single) kernel = rows_kernel<Reducer, 1, 1, true, 4, true>;
-    if constexpr (kTuned) {
-      const int mode = knob("MODE", 0);
-      if (single) {
-        if (mode == 1) kernel = rows_kernel<Reducer, 1, 1, true, 8, true>;
-        if (mode == 2) kernel = rows_kernel<Reducer, 1, 1, true, 4, false>;
-        if (mode == 3) kernel = rows_kernel<Reducer, 1, 1, true, 4, true, false, 32>;
-      } else if (padded && wide == 1) {
-        kernel = rows_kernel<Reducer, N, 1, true, 4, true, false, 48>;
-        if (mode == 1) kernel = rows_kernel<Reducer, N, 1, true, 8, true>;
-        if (mode == 2) kernel = rows_kernel<Reducer, N, 1, true, 4, false, false, 48>;
-        if (mode == 3) kernel = rows_kernel<Reducer, N, 1, true, 2, false, false, 40>;
-        if (mode == 4) kernel = rows_kernel<Reducer, N, 1, true, 4, true, false, 56>;
-        if (mode == 5) kernel = rows_kernel<Reducer, N, 1, true, 4, true, false, 56, false>;
-        if (schedule.rounds > 1) kernel = rows_kernel<Reducer, N, 1, true, 4, true, true>;
-      } else if (padded) {
-        kernel = rows_kernel<Reducer, N, 2, true, 4, true>;
-        if (mode == 1) kernel = rows_kernel<Reducer, N, 2, true, 4, true, false, 80>;
-        if (mode == 3) kernel = rows_kernel<Reducer, N, 2, true, 2, false, false, 48>;
-        if (schedule.rounds > 1) kernel = rows_kernel<Reducer, N, 2, true, 4, true, true, 80>;
+    if (job.n == 1 && has_short_stride(job.b, sizeof(T))) {
+      if constexpr (std::is_same_v<Reducer, Sum<float>>) {
+        const int mode = knob("MODE", 0);
+        if (mode == 1) return run<Reducer, ColumnForm<T>, true>(queue, a, job, partials, true, 0);
+        if (mode == 2) return run<Reducer, Form<1, 1, 4, 32>>(queue, a, job, partials, true, 0);
+        if (mode == 3) return run<Reducer, Form<1, 1, 8, 48>>(queue, a, job, partials, true, 0);
+      }
+      return run<Reducer, ColumnForm<T>>(queue, a, job, partials, true, 0);
+    }
+    if constexpr (std::is_same_v<Reducer, Sum<T>> && kVectorLength<T> > 1) {
+      if (knob("PAIR",
+               has_short_rows ? row_bytes >= kLineBytes : outgrows_l2 && row_bytes > kLineBytes)) {
+        // Slices of two lines keep more of a large `b` in L2.
+        return run<Reducer, PairedForm<T>>(queue, a, job, partials, padded, has_short_rows ? 4 : 3);
       }
     }
-    launch(queue, kernel,
-           {{schedule.blocks << schedule.minor_bits,
-             static_cast<unsigned>(shape.slices >> schedule.minor_bits)},
-            threads,
-            team_bytes<Reducer, N>(threads, 1 << lane_bits)},
-           schedule, in, Output<Reducer>(job, partials));
+    run<Reducer, UsualForm<T>>(queue, a, job, partials, padded,
+                               outgrows_l2                     ? 3
+                               : list.longest > kLongRowLength ? 4
+                                                               : 5);
   });
   if (!scratch) return;
-  queue.reads(plan.cut_rows);
-  merge_partials(queue,
-                 {static_cast<const int64_t*>(a.structure.major.data), plan.cut_count,
-                  plan.most_slots, plan.cut_rows->as<CutRow>()},
-                 job, partials);
+  queue.reads(list.cut_rows);
+  merge_partials(queue, a, {list.cut_count, list.most_slots, list.cut_rows->as<CutRow>()}, job,
+                 partials);
 }
 
 }  // namespace psm::gpu

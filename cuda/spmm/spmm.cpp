@@ -1,25 +1,75 @@
-// Chooses the kernel for a sparse product.
-#include <cstdlib>
+// Chooses the kernel for a sparse product. The choice never depends on where the arrays lie, since
+// it decides the order of the sums.
+#include <algorithm>
 
 #include "cuda/convert.h"
 #include "cuda/spmm/kernels.h"
 
 namespace psm::gpu {
+namespace {
 
-void StreamQueue::spmm(const SparseOperand& a, const Product& given) {
-  const auto& plan = static_cast<const RowPlan&>(*a.plan);
-  const int size = item_size(given.dtype);
-  const bool tiled = plan.tiling.count > 0 && given.n * size > kLineBytes / 2 && knob("TILE", 1);
-  Product job = given;
-  bool padded = has_vector_rows(job.b, job.n, size) &&
-                static_cast<uint64_t>(job.b.row_stride * size) <= UINT32_MAX;
-  Buffer copy;
-  if (!padded && (tiled || (job.n > 1 && knob("PAD", 0)))) {
-    job.b = pad_rows(*this, job.b, a.structure.columns, job.n, size, copy);
-    padded = true;
+// Keeps the slices of a launch within a grid's limit, and column numbers within 32 bits.
+constexpr int64_t kMaxColumns = 1 << 18;
+// A block must use each line of its tile this often, to pay for loading it and for merging.
+constexpr int64_t kMinTileReuse = 8;
+// The lanes beyond a row's end work in vain, so lines must be at least this full.
+constexpr double kMinLineFill = 0.7;
+// Below this many products, a launch's latency is all that counts, and the plain kernel has least.
+constexpr double kMinStackedWork = 4e6;
+
+bool prefers_tiles(const Structure& a, const Tiles& tiles, int64_t row_bytes) {
+  const int64_t slices = (row_bytes + kLineBytes - 1) / kLineBytes;
+  return row_bytes >= kMinLineFill * kLineBytes * slices &&
+         a.nnz * slices >= kMinTileReuse * tiles.height * tiles.chunks;
+}
+
+// As many whole lines as keep the partial results in L2.
+int64_t tile_columns(const Device& device, const Structure& a, const Tiles& tiles, int item_size) {
+  if (tiles.count == 1) return kMaxColumns;
+  const int64_t line = kLineBytes / item_size;
+  const int64_t partial_bytes = tiles.count * a.rows * line * std::max(item_size, 4);
+  return std::clamp(device.l2_bytes / 2 / partial_bytes * line, line, kMaxColumns);
+}
+
+Dense from_column(const Dense& x, int64_t column, int item_size) {
+  return {static_cast<char*>(x.data) + column * x.column_stride * item_size, x.row_stride,
+          x.column_stride};
+}
+
+}  // namespace
+
+void StreamQueue::spmm(const SparseOperand& a, const Product& whole) {
+  const SparsePlan& plan = plan_of(a);
+  const Structure& shape = a.structure;
+  const int size = item_size(whole.dtype);
+  const bool tiled =
+      plan.tiles &&
+      knob("ONCHIP", prefers_tiles(shape, *plan.tiles, std::min(whole.n, kMaxColumns) * size));
+  const bool stacked = plan.stacks && knob("ONCHIP", whole.n * size > kVectorBytes &&
+                                                         static_cast<double>(shape.nnz) * whole.n >=
+                                                             kMinStackedWork);
+  const int64_t step = tiled ? tile_columns(hardware, shape, *plan.tiles, size) : kMaxColumns;
+
+  for (int64_t first = 0; first < whole.n; first += step) {
+    Product job = whole;
+    job.n = std::min(step, whole.n - first);
+    job.b = from_column(whole.b, first, size);
+    job.out = from_column(whole.out, first, size);
+    bool padded = has_vector_rows(job.b, job.n, size) && has_short_stride(job.b, size);
+    Buffer copy;
+    if (!padded &&
+        (stacked || knob("PAD", is_worth_padding(job.b, shape.columns, job.n, shape.nnz)))) {
+      job.b = pad_rows(*this, job.b, shape.columns, job.n, size, copy);
+      padded = true;
+    }
+    if (stacked) {
+      multiply_by_stacks(*this, a, job);
+    } else if (tiled) {
+      multiply_by_tiles(*this, a, job, padded);
+    } else {
+      multiply_by_rows(*this, a, job, padded);
+    }
   }
-  if (tiled) return multiply_by_tiles(*this, a, job);
-  multiply_by_rows(*this, a, job, padded);
 }
 
 }  // namespace psm::gpu

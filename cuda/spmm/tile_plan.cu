@@ -1,4 +1,8 @@
-// Cuts sorted rows where they pass from one tile to the next, and shares the pieces out evenly.
+// Cuts rows where they pass from one tile to the next, sorts each tile's pieces by length, and
+// interleaves those that a warp takes together.
+#include <bit>
+
+#include "cuda/convert.h"
 #include "cuda/launch.cuh"
 #include "cuda/plan.h"
 #include "cuda/sort.h"
@@ -6,53 +10,160 @@
 namespace psm::gpu {
 namespace {
 
-// Left to the kernel's own variables.
-constexpr int kReservedSharedBytes = 128;
+constexpr int kLengthBits = 11;
+// A piece costs about ten entries to start, merge and write.
+constexpr int64_t kMinMeanPiece = 24;
+// Enough for the warps of a block to keep shared memory busy.
+constexpr int64_t kMinBundlesPerChunk = 10;
+// A longer chain of float32 additions would lose too much.
+constexpr int64_t kMaxChain = 512;
 
 int64_t tile_count(const Device& device, const Structure& csr) {
-  const int64_t most = std::min<int64_t>((device.shared_bytes - kReservedSharedBytes) / kLineBytes,
-                                         knob("HEIGHT", 2000));
+  const int64_t most =
+      std::min<int64_t>({device.shared_bytes / kLineBytes, (1 << kLengthBits) - 1});
   return divide_up(csr.columns, most);
 }
+
+// The fewest lanes to share a piece, from two to a warp, that give enough bundles and short chains.
+int team_bits(const Tiles& tiles, int64_t rows, int64_t longest_piece) {
+  const int64_t lanes =
+      std::max(divide_up(kMinBundlesPerChunk * tiles.chunks * kWarp, rows * tiles.count),
+               divide_up(longest_piece, kMaxChain));
+  return std::bit_width<uint64_t>(std::clamp<int64_t>(lanes, 2, kWarp) - 1);
+}
+
+Buffer sorted_pieces(StreamQueue& queue, const Structure& csr, const Tiles& tiles) {
+  const auto* offsets = static_cast<const int64_t*>(csr.major.data);
+  const auto* columns = static_cast<const int32_t*>(csr.minor.data);
+  const int32_t rows = csr.rows, count = tiles.count, height = tiles.height;
+  const int32_t per_tile = tiles.bundles_per_tile * (kWarp >> tiles.team_bits),
+                total = per_tile * count;
+  const Buffer unsorted = queue.allocate_for<Piece>(total),
+               result = queue.allocate_for<Piece>(total);
+  Buffer keys = queue.allocate_for<uint64_t>(total), order = queue.allocate_for<int64_t>(total);
+  Piece *from = unsorted->as<Piece>(), *to = result->as<Piece>();
+  uint64_t* key = keys->as<uint64_t>();
+  int64_t* index = order->as<int64_t>();
+  for_each(queue, total, [=] __device__(int32_t i) {
+    const int32_t tile = i / per_tile, row = i % per_tile;
+    const auto cut = [&](int64_t tile) {
+      return first_past(offsets[row], offsets[row + 1],
+                        [&](int64_t slot) { return columns[slot] >= tile * height; });
+    };
+    Piece piece{0, 0, kNoTarget};
+    if (row < rows) {
+      const int64_t begin = cut(tile);
+      piece = {begin, static_cast<int32_t>(cut(tile + 1) - begin),
+               count > 1 ? ~(tile * rows + row) : row};
+    }
+    from[i] = piece;
+    key[i] = uint64_t(tile + 1 << kLengthBits) - 1 - piece.length;
+    index[i] = i;
+  });
+  sort_pairs(queue, keys, order, total, 0, kLengthBits + std::bit_width<uint32_t>(count - 1));
+  queue.gather(from, order->as<int64_t>(), total, sizeof(Piece), to);
+  return result;
+}
+
+// Sets `bundles`, `bounds` and `slots`.
+void measure_bundles(StreamQueue& queue, Tiles& tiles) {
+  const int32_t per_tile = tiles.bundles_per_tile, total = per_tile * tiles.count;
+  const int32_t team = 1 << tiles.team_bits, chunks = tiles.chunks;
+  tiles.bundles = queue.allocate_for<Bundle>(total + 1);
+  tiles.bounds = queue.allocate_for<int32_t>(chunks + 1);
+  const Piece* pieces = tiles.pieces->as<Piece>();
+  Bundle* bundles = tiles.bundles->as<Bundle>();
+  int32_t* bounds = tiles.bounds->as<int32_t>();
+  // In steps, each of which reads a line for every lane.
+  const int kBundleCost = knob("PIECECOST", 3),
+            load_cost = knob("LOADCOST", 4) * tiles.height / kWarp;
+  for_each(queue, total + 1, [=] __device__(int32_t i) {
+    const uint32_t steps = i < total ? divide_up(pieces[i * (kWarp / team)].length, team) : 0;
+    bundles[i] = {divide_up<uint32_t>(steps, kQuad),
+                  steps + kBundleCost + (i % per_tile == 0 && i > 0 ? load_cost : 0)};
+  });
+  exclusive_sum(queue, tiles.bundles->as<int64_t>(), total + 1);
+  for_each(queue, chunks + 1, [=] __device__(int64_t chunk) {
+    const int64_t start = bundles[total].cost_before * chunk / chunks;
+    bounds[chunk] = first_past<int32_t>(0, total, [&](int32_t i) {
+      return (int64_t{bundles[i].cost_before} + bundles[i + 1].cost_before) / 2 >= start;
+    });
+  });
+  tiles.slots = int64_t{queue.read(bundles + total).quads_before} * kWarp * kQuad;
+}
+
+// Writes each lane's entries in the order that it reads them: read(slot, tile), or `absent`.
+template <class T, class Read>
+Buffer interleave(StreamQueue& queue, const Tiles& tiles, T absent, Read read) {
+  Buffer result = queue.allocate_for<T>(tiles.slots);
+  auto* quads = result->as<Vector<T, kQuad>>();
+  const Piece* pieces = tiles.pieces->as<Piece>();
+  const Bundle* bundles = tiles.bundles->as<Bundle>();
+  const int32_t per_tile = tiles.bundles_per_tile, team_bits = tiles.team_bits;
+  for_each(queue, int64_t{per_tile} * tiles.count * kWarp, [=] __device__(int64_t thread) {
+    const int32_t bundle = thread / kWarp, team = 1 << team_bits;
+    const Piece piece = pieces[thread >> team_bits];
+    int32_t entry = thread % team;
+    for (int64_t q = bundles[bundle].quads_before; q < bundles[bundle + 1].quads_before; ++q) {
+      Vector<T, kQuad> quad;
+#pragma unroll
+      for (int i = 0; i < kQuad; ++i, entry += team) {
+        quad.at[i] = entry < piece.length ? read(piece.begin + entry, bundle / per_tile) : absent;
+      }
+      quads[q * kWarp + thread % kWarp] = quad;
+    }
+  });
+  return result;
+}
+
+struct ReadColumn {
+  const int32_t* columns;
+  int32_t height;
+  __device__ uint16_t operator()(int64_t slot, int32_t tile) const {
+    return columns[slot] - tile * height;
+  }
+};
+
+template <class T>
+struct ReadValue {
+  const T* values;
+  __device__ T operator()(int64_t slot, int32_t) const { return values[slot]; }
+};
 
 }  // namespace
 
 bool suits_tiles(const Device& device, const Structure& csr) {
-  return csr.nnz > 0 && csr.nnz <= INT32_MAX / 2 &&
-         csr.nnz / knob("MINPIECE", 24) >= csr.rows * tile_count(device, csr);
+  if (csr.nnz == 0 || csr.nnz > INT32_MAX) return false;
+  // With fewer entries than lines to load, not even hundreds of columns would repay the loads.
+  const int64_t count = tile_count(device, csr);
+  return csr.nnz >= kMinMeanPiece * csr.rows * count &&
+         csr.nnz * count >= csr.columns * device.multiprocessors;
 }
 
-Tiling plan_tiles(StreamQueue& queue, const Structure& csr) {
-  Tiling tiling;
-  const int count = tiling.count = tile_count(queue.hardware, csr);
-  const int height = tiling.height = divide_up<int64_t>(csr.columns, count);
-  const int chunks = tiling.chunks = queue.hardware.multiprocessors * knob("PERSM", 1);
-  const int32_t rows = csr.rows, pieces = count * rows;
-  tiling.cuts = queue.allocate_for<int32_t>(pieces + rows);
-  tiling.bounds = queue.allocate_for<int32_t>(chunks + 1);
-  const Buffer work = queue.allocate_for<int64_t>(pieces + 1);
+std::optional<Tiles> plan_tiles(StreamQueue& queue, const Structure& csr, int64_t longest) {
+  Tiles tiles;
+  tiles.count = tile_count(queue.hardware, csr);
+  tiles.height = divide_up<int64_t>(csr.columns, tiles.count);
+  tiles.chunks = queue.hardware.multiprocessors;
+  tiles.team_bits =
+      knob("TEAM", team_bits(tiles, csr.rows, std::min<int64_t>(longest, tiles.height)));
+  tiles.bundles_per_tile = divide_up<int64_t>(csr.rows, kWarp >> tiles.team_bits);
+  tiles.pieces = sorted_pieces(queue, csr, tiles);
+  measure_bundles(queue, tiles);
+  tiles.columns = interleave(queue, tiles, kNoColumn,
+                             ReadColumn{static_cast<const int32_t*>(csr.minor.data), tiles.height});
+  return tiles;
+}
 
-  const auto* offsets = static_cast<const int64_t*>(csr.major.data);
-  const auto* columns = static_cast<const int32_t*>(csr.minor.data);
-  int32_t *cuts = tiling.cuts->as<int32_t>(), *bounds = tiling.bounds->as<int32_t>();
-  int64_t* costs = work->as<int64_t>();
-  const int kPieceCost = knob("PIECECOST", 16), kLoadCost = knob("LOADCOST", 2);
-  for_each(queue, pieces + rows, [=] __device__(int64_t i) {
-    const int32_t row = i % rows;
-    const int64_t start = i / rows * height;
-    cuts[i] = first_past<int32_t>(offsets[row], offsets[row + 1],
-                                  [&](int32_t slot) { return columns[slot] >= start; });
+Buffer pack_tiles(StreamQueue& queue, const SparseOperand& a, int item_size) {
+  const Tiles& tiles = *plan_of(a).tiles;
+  queue.reads(tiles.pieces);
+  queue.reads(tiles.bundles);
+  Buffer packed;
+  dispatch_size(item_size, [&]<class T>(T) {
+    packed = interleave(queue, tiles, T{}, ReadValue<T>{static_cast<const T*>(a.values)});
   });
-  for_each(queue, pieces + 1, [=] __device__(int64_t i) {
-    const int load = i % rows == 0 && i > 0 ? kLoadCost * height : 0;
-    costs[i] = i < pieces ? cuts[i + rows] - cuts[i] + kPieceCost + load : 0;
-  });
-  exclusive_sum(queue, costs, pieces + 1);
-  for_each(queue, chunks + 1, [=] __device__(int64_t chunk) {
-    const int64_t start = costs[pieces] * chunk / chunks;
-    bounds[chunk] = first_past<int32_t>(0, pieces, [&](int32_t i) { return costs[i] >= start; });
-  });
-  return tiling;
+  return packed;
 }
 
 }  // namespace psm::gpu

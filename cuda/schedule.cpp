@@ -1,0 +1,102 @@
+// Chooses chains and block sizes. Short chains hide latency, but each costs a start and a merge.
+#include "cuda/schedule.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+namespace psm::gpu {
+namespace {
+
+// From one load of entries, to what float32 can add up without losing accuracy.
+constexpr int kMinChainBits = 2, kMaxChainBits = 8;
+constexpr int kSmallBlockBits = 7, kBlockBits = 8, kLargeBlockBits = 9;
+static_assert(1 << kLargeBlockBits == kMaxTeamThreads);
+static_assert(kLengthClasses - 1 - (kBlockBits - 5) <= kMaxChainBits + 1,
+              "a block of the widest groups must keep the longest piece to chains of 512");
+
+int class_of(int64_t length) { return std::bit_width<uint64_t>(std::max<int64_t>(length, 1) - 1); }
+
+Schedule deal(const RowList& list, const Demand& demand, int thread_bits, int chain_bits) {
+  Schedule schedule;
+  schedule.offsets = list.offsets;
+  schedule.pieces = list.pieces ? list.pieces->as<Piece>() : nullptr;
+  schedule.ordinary_length = list.ordinary_length;
+  schedule.lane_bits = demand.lane_bits;
+  schedule.slices = demand.slices;
+  schedule.threads = 1 << thread_bits;
+
+  const int group_bits = thread_bits - demand.lane_bits;
+  const auto share_bits = [&](int length_class) -> uint32_t {
+    return std::clamp(length_class - chain_bits, 0, group_bits);
+  };
+  Schedule::Band* band = schedule.bands;
+  uint32_t first = 0;
+  for (int length_class = kLengthClasses - 1; length_class >= 0; --length_class) {
+    const uint32_t count = list.class_counts[length_class], bits = share_bits(length_class);
+    if (count == 0) continue;
+    if (first == 0 || band[-1].share_bits != bits) *band++ = {0, first, 0, bits};
+    band[-1].count += count;
+    first += count;
+  }
+  // The longest ordinary row is a few times the mean, and its chains must stay accurate too.
+  *band = {0, 0, static_cast<uint32_t>(list.rows),
+           share_bits(std::max(class_of(list.ordinary_mean),
+                               class_of(list.ordinary_length) - 1 - kMaxChainBits + chain_bits))};
+  schedule.last_band = band - schedule.bands;
+
+  schedule.blocks = 0;
+  for (band = schedule.bands; band <= schedule.bands + schedule.last_band; ++band) {
+    band->first_block = schedule.blocks;
+    schedule.blocks += ((band->count - 1) >> (group_bits - band->share_bits)) + 1;
+  }
+  return schedule;
+}
+
+// With many waves of blocks, latency is hidden anyway. Narrow groups still want large teams, which
+// read the entries in whole cache lines.
+int steady_chain_bits(const Demand& demand) {
+  return std::min(3 + demand.lane_bits * 4 / 3 + demand.extra_chain_bits, kMaxChainBits);
+}
+
+// Equal blocks do best when they all run at once: a second wave costs as much as the first.
+Schedule deal_even(const Device& device, const RowList& list, const Demand& demand) {
+  const int64_t wave = int64_t{device.multiprocessors} * demand.resident_threads;
+  const int64_t unshared = list.rows * demand.slices << demand.lane_bits;
+  if (unshared > wave) return deal(list, demand, kBlockBits, steady_chain_bits(demand));
+
+  const int length_class = class_of(list.ordinary_mean);
+  const int chain_bits = std::clamp<int>(
+      length_class + 1 - std::bit_width<uint64_t>(wave / unshared), kMinChainBits, kMaxChainBits);
+  // Large blocks that just fill the GPU cannot be spread unevenly, as small ones can.
+  const Schedule large = deal(list, demand, kLargeBlockBits, chain_bits);
+  const int64_t places = device.multiprocessors * (demand.resident_threads >> kLargeBlockBits);
+  const int64_t blocks = large.blocks * demand.slices;
+  if (blocks <= places && 4 * blocks > 3 * places) return large;
+  const int team_bits = demand.lane_bits + class_of(list.ordinary_length) - chain_bits;
+  return deal(list, demand, team_bits > kSmallBlockBits ? kBlockBits : kSmallBlockBits, chain_bits);
+}
+
+// Unequal blocks even out over a wave or two, since the longest start first.
+Schedule deal_uneven(const Device& device, const RowList& list, const Demand& demand) {
+  const double wave = static_cast<double>(device.multiprocessors) * demand.resident_threads;
+  const double work = static_cast<double>(list.entries) * (demand.slices << demand.lane_bits);
+  const int chain_bits = std::clamp<int>(std::ilogb(work / wave) + knob("BIAS", 0), kMinChainBits,
+                                         steady_chain_bits(demand) + (demand.lane_bits == 0));
+  return deal(list, demand, kBlockBits, chain_bits);
+}
+
+}  // namespace
+
+Demand demand_for(int64_t vectors, int most_lane_bits, int resident_threads) {
+  const int lane_bits = std::min<int>(class_of(vectors), knob("LANES", most_lane_bits));
+  return {lane_bits, ((std::max<int64_t>(vectors, 1) - 1) >> lane_bits) + 1, resident_threads};
+}
+
+Schedule make_schedule(StreamQueue& queue, const RowList& list, const Demand& demand) {
+  if (list.pieces) queue.reads(list.pieces);
+  if (knob("CHAIN", 0)) return deal(list, demand, knob("THREADS", 8), knob("CHAIN", 0));
+  return (list.pieces ? deal_uneven : deal_even)(queue.hardware, list, demand);
+}
+
+}  // namespace psm::gpu
