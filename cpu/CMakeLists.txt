@@ -2,7 +2,7 @@ target_sources(
   psm
   PRIVATE convert.cpp dense_rows.cpp kernels.cpp memory.cpp pool.cpp queue.cpp sddmm.cpp
           structure.cpp thread_count.cpp
-          spmm/by_entries.cpp spmm/by_rows.cpp spmm/by_tiles.cpp spmm/long_rows.cpp spmm/output.cpp spmm/plan.cpp spmm/spmm.cpp
+          spmm/band.cpp spmm/by_entries.cpp spmm/by_rows.cpp spmm/by_tiles.cpp spmm/long_rows.cpp spmm/output.cpp spmm/plan.cpp spmm/spmm.cpp
           spmm/tiling.cpp)
 
 # Kernels on explicit vectors gain only build time from the optimiser's own unrolling.
@@ -27,7 +27,8 @@ add_kernels(baseline)
 include(CheckCXXSymbolExists)
 check_cxx_symbol_exists(__x86_64__ "" PSM_X86_64)
 if(PSM_X86_64)
-  set(avx2 -mavx2 -mfma -mf16c -mbmi -mbmi2)
+  # GCC's generic tuning parks pointers in vector registers, which chains one row to the next.
+  set(avx2 -mavx2 -mfma -mf16c -mbmi -mbmi2 -mtune=haswell)
   add_kernels(avx2 ${avx2})
   add_kernels(avx512 ${avx2} -mavx512f -mavx512vl -mavx512bw -mavx512dq)
 endif()

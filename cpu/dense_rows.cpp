@@ -10,10 +10,10 @@
 namespace psm::cpu {
 namespace {
 
-// A load that spans two cache lines costs two. Copying a row costs as much as this many of its
-// misaligned reads lose; rows shorter than a line span two only now and then.
-constexpr int64_t kMinReadsPerLongRow = 10, kMinReadsPerShortRow = 40;
-// Still shorter rows seldom do.
+// A load that spans two cache lines costs two. An aligned copy, half of which each core must fetch
+// from another, is repaid by this many reads of each row.
+constexpr int64_t kMinReadsPerRow = 40;
+// Shorter rows seldom span two lines.
 constexpr int64_t kMinAlignedRowBytes = 24;
 // A larger copy would leave the last-level cache, and prefetching serves better.
 constexpr int64_t kMaxAlignedBytes = 12 << 20;
@@ -45,7 +45,7 @@ int64_t aligned_stride(int64_t bytes) {
 bool repays_alignment(const DenseView& x, int64_t reads) {
   const int64_t bytes = x.row_bytes();
   return bytes >= kMinAlignedRowBytes && x.rows * bytes <= kMaxAlignedBytes &&
-         reads > x.rows * (bytes < kLineBytes ? kMinReadsPerShortRow : kMinReadsPerLongRow);
+         reads > x.rows * kMinReadsPerRow;
 }
 
 DenseRows dense_rows(const DenseView& x, int64_t reads) {
@@ -69,7 +69,7 @@ DenseRows dense_rows(const DenseView& x, int64_t reads) {
   }
   const int64_t bytes = x.rows * x.row_bytes();
   result.prefetch =
-      bytes > kMinPrefetchedBytes &&
+      bytes > kMinPrefetchedBytes && x.row_bytes() >= kLineBytes &&
       (!aligned || stride >= kMinPrefetchedAlignedRowBytes || bytes > kMaxAlignedBytes);
   return result;
 }

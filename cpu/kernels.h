@@ -11,6 +11,8 @@ inline constexpr int kLineBytes = 64;
 inline constexpr int kMaxChain = 512;
 // The most rows in a RowsTask or a band of tiles, so that a byte can name one.
 inline constexpr int kMaxTaskRows = 256;
+// The most rows that share their loads from `b`. Meshes in space have three unknowns a node.
+inline constexpr int kMaxTwins = 3;
 // Rows that go through a tile in step. At two vectors each, they fill two FMA pipes of depth four.
 inline constexpr int kGroupRows = 4;
 // The narrowest row of a tile, and the unit of an index into one: x86 addressing scales it free.
@@ -62,13 +64,19 @@ PSM_INLINE void dispatch_size(int item_size, Visit&& visit) {
 // to[i] = the total of CSR row i, joined with initial[i] if that is given.
 struct RowsTask {
   int rows;
-  const uint8_t* order;  // The order in which to visit them.
+  const uint8_t* order;  // Their numbers, in the order in which to visit them.
+  int twins;             // Each stands for this many rows with its columns; see has_twin_kernels.
   LowWords offsets;
-  LowWords columns;  // This and `values` start at the first row's entries.
+  const uint32_t* columns;  // This and `values` start at the first row's entries.
   const void* values;
   int64_t lookahead;  // How many columns may be read to prefetch `b`; 0 for no prefetching.
   Rows b, initial, to;
 };
+
+// Whether sums of a type have kernels for twins. Meshes seldom have the other types.
+PSM_INLINE constexpr bool has_twin_kernels(psm_dtype dtype) {
+  return dtype == PSM_FLOAT32 || dtype == PSM_FLOAT64;
+}
 
 // Rows of a band whose entries in one panel are interleaved, and padded to one length.
 struct Group {
@@ -128,8 +136,6 @@ struct Kernels {
   void (*finish)(const Product& job, int rows, Indices offsets, void* totals, const void* old);
 
   void (*copy)(Grid from, Grid to, int64_t rows, int64_t columns, int item_size);
-  // A copy whose target bypasses the caches. Other threads see it only after fence_streams().
-  void (*stream)(const void* from, void* to, int64_t bytes);
   // Whether indices[i] lies in [0, extent), for each i in [begin, end).
   bool (*all_below)(Indices indices, int64_t begin, int64_t end, int64_t extent);
   // Whether indices[i + 1] is at least indices[i] and 0, for each i in [begin, end).

@@ -37,8 +37,9 @@ struct HostMemory final : Memory {
 
 Buffer allocate(int64_t bytes) { return std::make_shared<HostMemory>(bytes); }
 
-char* thread_scratch(int64_t bytes) {
-  thread_local Buffer scratch;
+char* thread_scratch(int64_t bytes, Scratch use) {
+  thread_local Buffer kept[2];
+  Buffer& scratch = kept[static_cast<int>(use)];
   if (!scratch || scratch->bytes < bytes) scratch = allocate(bytes);
   return scratch->as<char>();
 }

@@ -13,8 +13,11 @@ Buffer allocate(int64_t count) {
   return allocate(count * static_cast<int64_t>(sizeof(T)));
 }
 
+// Uses of scratch that may be live at once.
+enum class Scratch { main, indices };
+
 // Uninitialised memory for one piece of work, aligned to a cache line. The thread keeps it for
 // its next piece, so the pages are mapped and likely in cache; this call ends any earlier use.
-char* thread_scratch(int64_t bytes);
+char* thread_scratch(int64_t bytes, Scratch use = Scratch::main);
 
 }  // namespace psm::cpu

@@ -18,13 +18,6 @@ inline void relax() {
 #endif
 }
 
-// Orders this thread's uncached stores before its later ones.
-inline void fence_streams() {
-#ifdef __x86_64__
-  _mm_sfence();
-#endif
-}
-
 // Rounds to nearest and keeps subnormals while it lives. Other libraries change these modes for
 // one thread, which would make a result depend on the thread that computed it.
 class IeeeMode {

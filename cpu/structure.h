@@ -21,6 +21,12 @@ int64_t first_where(int64_t count, const Test& test) {
   return first;
 }
 
+// Sample `i` of [0, count). Multiples of the golden ratio spread samples evenly, and in step with
+// no period that a matrix may have.
+inline int64_t sample_position(uint64_t i, uint64_t count) {
+  return static_cast<int64_t>(__uint128_t{i * 0x9e3779b97f4a7c15u} * count >> 64);
+}
+
 // The row and column of each entry, a batch at a time, whatever the format.
 class EntryReader {
  public:

@@ -117,17 +117,4 @@ void copy(Grid from, Grid to, int64_t rows, int64_t columns, int item_size) {
   });
 }
 
-void stream(const void* from, void* to, int64_t bytes) {
-  const char* source = static_cast<const char*>(from);
-  char* target = static_cast<char*>(to);
-  // Only whole lines: a partial one would be written to memory on its own.
-  const int64_t head = lesser<int64_t>(bytes, -reinterpret_cast<intptr_t>(to) & (kLineBytes - 1));
-  const int64_t tail = head + (bytes - head) / kLineBytes * kLineBytes;
-  memcpy(target, source, head);
-  for (int64_t i = head; i < tail; i += kVectorBytes) {
-    write_uncached(target + i, read<Words>(source + i));
-  }
-  memcpy(target + tail, source + tail, bytes - tail);
-}
-
 }  // namespace psm::cpu::PSM_ISA

@@ -123,13 +123,9 @@ struct Strip {
     for (int c = 0; c < C; ++c) vectors[c] = reducer.identity();
   }
 
-  template <class S>
-  PSM_INLINE void add(const Reducer& reducer, typename Reducer::Factor factor, const S* b,
-                      int64_t last = (C - 1) * N) {
+  PSM_INLINE void add(const Reducer& reducer, typename Reducer::Factor factor, const Strip& b) {
     PSM_UNROLL
-    for (int c = 0; c < C; ++c) {
-      vectors[c] = reducer.add(vectors[c], factor, load<N>(b + start(c, last)));
-    }
+    for (int c = 0; c < C; ++c) vectors[c] = reducer.add(vectors[c], factor, b.vectors[c]);
   }
 
   PSM_INLINE void join(const Reducer& reducer, const Strip& other) {

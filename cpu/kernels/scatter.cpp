@@ -33,7 +33,7 @@ template <class T, class Reducer, int N, int C>
         factor_at<T, N>(reducer, static_cast<const S*>(task.values), task.picked[i]);
     Lane<T>* const row = target(i);
     auto totals = Strip<Reducer, N, C>::at(row, last);
-    totals.add(reducer, factor, b_row(i), last);
+    totals.add(reducer, factor, totals.at(b_row(i), last));
     totals.store(row, last);
   }
 }

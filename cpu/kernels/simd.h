@@ -28,6 +28,12 @@ inline constexpr int kVectorBytes = 32;
 inline constexpr int kVectorBytes = 16;
 #endif
 
+#if defined(__AVX512F__) || defined(__aarch64__)
+inline constexpr int kRegisters = 32;
+#else
+inline constexpr int kRegisters = 16;
+#endif
+
 template <class L>
 inline constexpr int kLanes = kVectorBytes / sizeof(L);
 
@@ -62,6 +68,13 @@ inline constexpr int kParts = is_complex<T> ? 2 : 1;
 template <class T>
 PSM_INLINE T lesser(T x, T y) {
   return y < x ? y : x;
+}
+
+// Hides a loop counter from the optimiser, whose derived counters cost short loops more to set up
+// than they save.
+PSM_INLINE int64_t opaque(int64_t x) {
+  asm("" : "+r"(x));
+  return x;
 }
 
 // Memory of any alignment, as a V.
@@ -257,19 +270,6 @@ PSM_INLINE int write_where_below(Words key, uint32_t limit, Words other, uint32_
     count += key[i] < limit;
   }
   return count;
-#endif
-}
-
-// To an address aligned to a vector, without first reading its cache line.
-PSM_INLINE void write_uncached(void* to, Words v) {
-#if defined(__AVX512F__)
-  _mm512_stream_si512(static_cast<__m512i*>(to), __m512i(v));
-#elif defined(__AVX2__)
-  _mm256_stream_si256(static_cast<__m256i*>(to), __m256i(v));
-#elif defined(__x86_64__)
-  _mm_stream_si128(static_cast<__m128i*>(to), __m128i(v));
-#else
-  write(to, v);
 #endif
 }
 

@@ -12,8 +12,9 @@ namespace psm::cpu::PSM_ISA {
 #define PSM_ADDRESS(kernel) .kernel = kernel,
 #define PSM_EACH_KERNEL(X)                                                                      \
   X(multiply_rows)                                                                              \
-  X(fill_tile) X(multiply_tile) X(pick) X(scatter) X(sample) X(clear) X(join) X(finish) X(copy) \
-      X(stream) X(all_below) X(ascend)
+  X(fill_tile)                                                                                  \
+  X(multiply_tile) X(pick) X(scatter) X(sample) X(clear) X(join) X(finish) X(copy) X(all_below) \
+      X(ascend)
 
 PSM_EACH_KERNEL(PSM_DECLARE)
 

@@ -53,7 +53,7 @@ template <class T, int N, int C>
     PSM_UNROLL
     for (int i = 0; i < kGroupRows; ++i) {
       const char* row = tile + (four >> 16 * i & 0xffff) * kScale;
-      totals[i].add(sum, factors[i], reinterpret_cast<const L*>(row));
+      totals[i].add(sum, factors[i], Totals::at(reinterpret_cast<const L*>(row)));
     }
     indices += kGroupRows;
     values += kGroupRows * kParts<T>;

@@ -111,10 +111,8 @@ std::vector<int64_t> balanced_cuts(const Structure& a, int64_t ranges) {
   const int64_t count = kSamplesPerRange * ranges, weight = a.nnz + kRowWork * a.rows;
   std::vector<int64_t> samples(count);
   for (int64_t i = 0; i < count; ++i) {
-    // Samples stand for rows or entries in proportion to their work. Multiples of the golden
-    // ratio spread them evenly, and in step with no period that the entries may have.
-    const double fraction = static_cast<double>(i * 0x9e3779b97f4a7c15u >> 11) * 0x1p-53;
-    const int64_t position = std::min(static_cast<int64_t>(fraction * weight), weight - 1);
+    // Samples stand for rows or entries in proportion to their work.
+    const int64_t position = sample_position(i, weight);
     samples[i] = position < a.nnz ? rows[position] : (position - a.nnz) / kRowWork;
   }
   std::sort(samples.begin(), samples.end());
@@ -125,9 +123,7 @@ std::vector<int64_t> balanced_cuts(const Structure& a, int64_t ranges) {
 
 }  // namespace
 
-void multiply_by_entries(const Sheet& given) {
-  // Totals are read back, so they belong in the cache.
-  const Sheet sheet{given.a, given.job, given.b, false, given.threads};
+void multiply_by_entries(const Sheet& sheet) {
   const Structure& a = sheet.a.structure;
   const int64_t ranges = std::min<int64_t>(sheet.work() / kMinPieceWork, sheet.threads);
   if (ranges <= 1) return parallel_for(1, [&](int64_t) { multiply_range(sheet, 0, a.rows); });

@@ -2,9 +2,9 @@
 //
 // A row's total depends on that row alone, so the ranges may fall anywhere. Where the matrix is
 // tiled, the tiles give a row's first total, and the row kernel adds the loose entries to it.
-#include <array>
+
 #include <mutex>
-#include <numeric>
+
 #include <vector>
 
 #include "cpu/memory.h"
@@ -22,33 +22,35 @@ constexpr int64_t kFewPieces = 4, kLargePieceWork = 8 * kMinPieceWork, kMaxPiece
 // Pieces that share a block each fill its tiles, so there are no more than the threads need.
 constexpr int64_t kTiledPiecesPerThread = 2;
 
-constexpr auto kInOrder = [] {
-  std::array<uint8_t, kMaxTaskRows> order;
-  std::iota(order.begin(), order.end(), 0);
-  return order;
-}();
+// Twins are paired within fixed blocks, so that where a piece ends changes no sum.
+constexpr int kTwinBlockRows = 64;
 
 class RowProduct {
  public:
-  RowProduct(const Sheet& sheet, const Tiling* tiling)
-      : sheet_(sheet), a_(sheet.a.structure), tiling_(tiling), output_(sheet) {
-    // Prefetching runs ahead in the stored order.
-    const bool may_reorder = !tiling && !sheet.b.prefetch && output_.block_rows() == kMaxTaskRows;
-    order_ = may_reorder ? order_for(sheet.a) : nullptr;
-  }
+  RowProduct(const Sheet& sheet, const Aids& aids)
+      : sheet_(sheet),
+        a_(sheet.a.structure),
+        output_(sheet),
+        twins_(aids.twins),
+        tiling_(aids.tiling),
+        // Prefetching runs ahead in the stored order.
+        order_(!sheet.b.prefetch && output_.block_rows() == kMaxTaskRows ? aids.order : nullptr) {}
 
   void run() {
-    const int64_t unit = tiling_ ? tiling_->band_rows : order_ ? kMaxTaskRows : 1;
+    const int64_t unit = tiling_ ? tiling_->band_rows : order_ || twins_ ? block_rows() : 1;
     const int64_t units = divide_up(a_.rows, unit), pieces = std::min(piece_count(), units);
     parallel_for(pieces, [&](int64_t piece) {
       const int64_t begin = cut(unit, pieces, piece), end = cut(unit, pieces, piece + 1);
       tiling_ ? multiply_tiled(begin, end) : multiply_plain(begin, end);
-      output_.fence();
     });
     if (!long_rows_.empty()) multiply_long_rows(sheet_, long_rows_);
   }
 
  private:
+  int64_t block_rows() const {
+    return std::min(output_.block_rows(), twins_ ? kTwinBlockRows : kMaxTaskRows);
+  }
+
   int64_t piece_count() const {
     const int64_t work = sheet_.work();
     if (work < 2 * kMinPieceWork || sheet_.threads == 1) return 1;
@@ -73,7 +75,7 @@ class RowProduct {
   }
 
   RowsTask stored_task(int64_t first, int count) const {
-    RowsTask task = sheet_.task(count, a_.major + first, a_.major[first]);
+    RowsTask task = sheet_.task(count, a_.major + first);
     if (order_ && count == kMaxTaskRows) task.order = order_ + first;
     return task;
   }
@@ -94,7 +96,7 @@ class RowProduct {
       for (int64_t row = first; row < stop; row += band_rows) {
         const Band& band = tiling_->bands[row / band_rows];
         write_rows(row, std::min(row + band_rows, stop), scratch, [&](int64_t from, int count) {
-          if (!band.tiled()) return stored_task(from, count);
+          if (band.tiled_entries == 0) return stored_task(from, count);
           RowsTask task = loose_task(sheet_, band, from - row, count);
           task.initial = {totals[from - first], stride};
           return task;
@@ -106,49 +108,79 @@ class RowProduct {
   // Computes rows [begin, end) a block at a time by task_for(first, count), but for long ones.
   template <class TaskFor>
   void write_rows(int64_t begin, int64_t end, char* scratch, const TaskFor& task_for) {
-    const int64_t block = output_.block_rows();
+    const int64_t block = block_rows();
     for (int64_t first = begin, stop; first < end; first = stop) {
       stop = std::min((first | (block - 1)) + 1, end);
-      if (a_.major[stop] - a_.major[first] > kLongRow) {
-        int64_t row = first;
-        while (row < stop && a_.major[row + 1] - a_.major[row] <= kLongRow) ++row;
-        stop = std::max(row, first + 1);
-        if (row == first) {
-          const std::lock_guard lock(mutex_);
-          long_rows_.push_back(row);
-          continue;
-        }
+      if (const int64_t limit = a_.major[first] + kLongRow; a_.major[stop] > limit) {
+        stop = first + first_where(stop - first,
+                                   [&](int64_t i) { return a_.major[first + i + 1] > limit; });
+      }
+      if (stop == first) {
+        const std::lock_guard lock(mutex_);
+        long_rows_.push_back(stop++);
+        continue;
       }
       RowsTask task = task_for(first, static_cast<int>(stop - first));
       task.to = output_.direct() ? output_.rows(first) : Rows{scratch, sheet_.total_bytes()};
-      kernels().multiply_rows(sheet_.job, task);
+      twins_ ? multiply_twins(task, twins_ + first) : kernels().multiply_rows(sheet_.job, task);
       if (!output_.direct()) output_.write(first, task.rows, a_.major + first, scratch);
+    }
+  }
+
+  // Runs `task` as one task for each number of twins.
+  void multiply_twins(RowsTask task, const uint8_t* follows) const {
+    uint8_t leaders[kMaxTwins][kTwinBlockRows];
+    int counts[kMaxTwins] = {};
+    for (int row = 0, more; row < task.rows; row += more + 1) {
+      more = 0;
+      while (more + 1 < kMaxTwins && row + more + 1 < task.rows && follows[row + more + 1]) ++more;
+      leaders[more][counts[more]++] = row;
+    }
+    for (int more = kMaxTwins; more--;) {
+      task.rows = counts[more];
+      task.order = leaders[more];
+      task.twins = more + 1;
+      if (task.rows > 0) kernels().multiply_rows(sheet_.job, task);
     }
   }
 
   const Sheet& sheet_;
   const Structure& a_;
-  const Tiling* const tiling_;
   const Output output_;
-  const uint8_t* order_;
+  const uint8_t* const twins_;
+  const Tiling* const tiling_;
+  const uint8_t* const order_;
   std::mutex mutex_;
   std::vector<int64_t> long_rows_;
 };
 
 }  // namespace
 
-RowsTask Sheet::task(int rows, Indices offsets, int64_t entry) const {
+RowsTask Sheet::task(int rows, Indices offsets) const {
+  const int64_t entry = offsets[0];
+  const Indices stored = a.structure.minor + entry;
+  const uint32_t* columns = static_cast<const uint32_t*>(stored.data);
+  int64_t readable = a.structure.nnz - entry;
+  if (stored.wide) {
+    // Narrowing a block's columns costs less than a second set of kernels.
+    readable = offsets[rows] - entry;
+    auto* narrow =
+        reinterpret_cast<uint32_t*>(thread_scratch(kLongRow * sizeof *columns, Scratch::indices));
+    columns = narrow;
+    std::copy_n(static_cast<const int64_t*>(stored.data), readable, narrow);
+  }
   return {.rows = rows,
           .order = kInOrder.data(),
+          .twins = 1,
           .offsets = offsets,
-          .columns = a.structure.minor + entry,
+          .columns = columns,
           .values = static_cast<const char*>(a.values) + entry * item_size(job.dtype),
-          .lookahead = b.prefetch ? a.structure.nnz - entry : 0,
+          .lookahead = b.prefetch ? readable : 0,
           .b = b,
           .initial = {},
           .to = {}};
 }
 
-void multiply_by_rows(const Sheet& sheet, const Tiling* tiling) { RowProduct(sheet, tiling).run(); }
+void multiply_by_rows(const Sheet& sheet, const Aids& aids) { RowProduct(sheet, aids).run(); }
 
 }  // namespace psm::cpu

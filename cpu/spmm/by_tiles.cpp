@@ -5,7 +5,7 @@
 #include <bit>
 
 #include "cpu/pool.h"
-#include "cpu/spmm/plan.h"
+#include "cpu/spmm/tiling.h"
 
 namespace psm::cpu {
 namespace {
@@ -30,31 +30,29 @@ void multiply_tiles(const Sheet& sheet, const Tiling& tiling, int64_t begin, int
   const Kernels& kernel = kernels();
   const psm_dtype dtype = sheet.job.dtype;
   const int64_t size = total_size(dtype), slice = 2 * kernel.vector_bytes / size;
-  const Block& block = tiling.blocks[begin / kBlockRows];
+  const std::span<const int32_t> chosen = tiling.blocks[begin / kBlockRows];
   const std::span bands(&tiling.bands[begin / tiling.band_rows],
                         divide_up(end - begin, tiling.band_rows));
-  if (block.columns.empty()) return;
+  if (chosen.empty()) return;
   memset(totals.data, 0, (end - begin) * totals.stride);
 
-  for (int64_t panel = 0; panel < block.panels(); ++panel) {
-    const auto uses_panel = [&](const Band& band) {
-      return band.tiled() && band.panels[panel].group < band.panels[panel + 1].group;
-    };
+  for (size_t panel = 0; panel * kPanelColumns < chosen.size(); ++panel) {
+    const auto uses_panel = [&](const Band& band) { return band.groups_in(panel) > 0; };
     if (std::none_of(bands.begin(), bands.end(), uses_panel)) continue;
-    const int64_t first = block.panel_start(panel), count = block.panel_start(panel + 1) - first;
+    const std::span rows = chosen.subspan(panel * kPanelColumns);
     for (int64_t column = 0; column < sheet.job.n; column += slice) {
       const int64_t n = std::min(slice, sheet.job.n - column);
-      const Rows b{sheet.b.data + column * item_size(dtype), sheet.b.stride};
       const Rows filled{tile, tile_stride(n * size)};
-      kernel.fill_tile(dtype, n, b, &block.columns[first], count, filled);
+      kernel.fill_tile(dtype, n, {sheet.b.data + column * item_size(dtype), sheet.b.stride},
+                       rows.data(), std::min<int>(rows.size(), kPanelColumns), filled);
       for (const Band& band : bands) {
         if (!uses_panel(band)) continue;
-        const Band::Start start = band.panels[panel], stop = band.panels[panel + 1];
+        const auto [group, slot] = band.panels[panel];
         char* const target = totals[(&band - bands.data()) * tiling.band_rows] + column * size;
-        kernel.multiply_tile(dtype, {band.groups.data() + start.group,
-                                     band.groups.data() + stop.group,
-                                     band.indices.data() + start.slot,
-                                     values_of(sheet, band, start.slot),
+        kernel.multiply_tile(dtype, {&band.groups[group],
+                                     &band.groups[group] + band.groups_in(panel),
+                                     &band.indices[slot],
+                                     values_of(sheet, band, slot),
                                      filled,
                                      {target, totals.stride}});
       }
@@ -64,11 +62,17 @@ void multiply_tiles(const Sheet& sheet, const Tiling& tiling, int64_t begin, int
 
 RowsTask loose_task(const Sheet& sheet, const Band& band, int64_t first, int rows) {
   const int64_t entry = band.loose_offsets[first];
-  RowsTask task = sheet.task(rows, {&band.loose_offsets[first], false}, 0);
-  task.columns = Indices{band.loose_columns.data() + entry, false};
-  task.values = values_of(sheet, band, band.indices.size()) + entry * item_size(sheet.job.dtype);
-  if (task.lookahead) task.lookahead = band.loose_columns.size() - entry;
-  return task;
+  return {
+      .rows = rows,
+      .order = kInOrder.data(),
+      .twins = 1,
+      .offsets = Indices{&band.loose_offsets[first], false},
+      .columns = band.loose_columns.data() + entry,
+      .values = values_of(sheet, band, band.indices.size()) + entry * item_size(sheet.job.dtype),
+      .lookahead = sheet.b.prefetch ? band.loose_offsets.back() - entry : 0,
+      .b = sheet.b,
+      .initial = {},
+      .to = {}};
 }
 
 }  // namespace psm::cpu

@@ -30,7 +30,7 @@ void multiply_long_rows(const Sheet& sheet, std::span<const int64_t> rows) {
     const int64_t i = first_where(count, [&](int64_t j) { return first_part[j + 1] > part; });
     const int64_t begin = offsets[rows[i]] + (part - first_part[i]) * kPartEntries;
     const int64_t range[] = {begin, std::min(begin + kPartEntries, offsets[rows[i] + 1])};
-    RowsTask task = sheet.task(1, {range, true}, begin);
+    RowsTask task = sheet.task(1, {range, true});
     task.to = {totals[part], bytes};
     kernels().multiply_rows(sheet.job, task);
   });
@@ -45,7 +45,6 @@ void multiply_long_rows(const Sheet& sheet, std::span<const int64_t> rows) {
     char* const scratch = thread_scratch(Output::kScratchBytes);
     memcpy(scratch, totals[first], bytes);
     output.write(rows[i], 1, offsets + rows[i], scratch);
-    output.fence();
   });
 }
 

@@ -20,14 +20,13 @@ class Output {
   int block_rows() const { return block_rows_; }
 
   // Writes `count` rows from the contiguous block at the start of `scratch`, which it spoils.
-  // `offsets` gives their lengths. A thread that wrote calls fence() before its piece ends.
+  // `offsets` gives their lengths.
   void write(int64_t first, int count, Indices offsets, char* scratch) const;
-  void fence() const;
 
  private:
   const Product& job_;
   Grid out_;
-  bool plain_, stream_, direct_;
+  bool plain_, direct_;
   int block_rows_;
 };
 

@@ -2,82 +2,105 @@
 
 #include "cpu/host.h"
 #include "cpu/pool.h"
+#include "cpu/structure.h"
 
 namespace psm::cpu {
 namespace {
 
-// Each segment costs a pass over its row's totals. Where they are shorter than this, tiles repay
-// that only while a row's totals are a single vector.
-constexpr int64_t kMinWideSegment = 8;
+// Pairs of neighbouring rows that are compared to judge a matrix.
+constexpr int64_t kSamples = 256;
+// Rows that a piece takes, if they are short.
+constexpr int64_t kGrainRows = 4096;
+
+// Twins must be this long to repay being sought out on each product, and this common: where all
+// rows come in pairs, half follow a twin.
+constexpr int64_t kMinTwinLength = 8;
+constexpr double kMinTwinShare = 0.4;
 
 // A row whose length the processor fails to predict costs as much as 15 narrow entries; visiting
 // rows by length avoids that, but upsets prefetching. So it is for rows that are short, irregular
 // and too many for the predictor to learn.
 constexpr int64_t kMinOrderedRows = 1 << 15, kMaxOrderedLength = 32;
-constexpr int64_t kMaxRowsPerChange = 4;
+constexpr double kMinIrregularShare = 0.25;
 
-struct HostPlan final : Plan {
-  int64_t bytes() const override {
-    int64_t total = order.size() + tiling.blocks.size() * sizeof(Block);
-    for (const Block& block : tiling.blocks) total += block.columns.capacity() * sizeof(int32_t);
-    for (const Band& band : tiling.bands) total += band.bytes();
-    return total;
+// The share of rows for which test(the row before, the row) holds.
+template <class Test>
+double sampled_share(const Structure& a, const Test& test) {
+  const Csr csr(a);
+  int64_t count = 0;
+  for (int64_t i = 0; i < kSamples; ++i) {
+    const int64_t row = sample_position(i, a.rows - 1);
+    count += test(csr.row(row), csr.row(row + 1));
   }
+  return static_cast<double>(count) / kSamples;
+}
 
-  Tiling tiling;
-  std::vector<uint8_t> order;
-};
-
-const HostPlan* plan_of(const SparseOperand& a) { return static_cast<const HostPlan*>(a.plan); }
-
-std::vector<uint8_t> order_by_length(const Structure& csr) {
-  if (csr.rows < kMinOrderedRows || csr.nnz > csr.rows * kMaxOrderedLength) return {};
-  const auto length = [offsets = static_cast<const int64_t*>(csr.major.data)](int64_t row) {
-    return offsets[row + 1] - offsets[row];
+std::vector<uint8_t> find_twins(const Structure& a) {
+  const auto are_twins = [](auto x, auto y) {
+    return x.size() >= kMinTwinLength && std::equal(x.begin(), x.end(), y.begin(), y.end());
   };
-  int64_t changes = 0;
-  const int64_t samples = kMinOrderedRows / 32;
-  for (int64_t i = 0; i < samples; ++i) {
-    const int64_t row = share(csr.rows - 1, samples, i);
-    changes += length(row) != length(row + 1);
-  }
-  if (changes * kMaxRowsPerChange < samples) return {};
-
-  std::vector<uint8_t> order(csr.rows);
-  parallel_ranges(csr.rows / kMaxTaskRows, 16, [&](int64_t begin, int64_t end) {
-    for (int64_t first = begin * kMaxTaskRows; first < end * kMaxTaskRows; first += kMaxTaskRows) {
-      sort_rows(kMaxTaskRows, 2 * kMaxOrderedLength, &order[first],
-                [&](int row) { return std::min(length(first + row), 2 * kMaxOrderedLength); });
-    }
+  if (a.rows < 2 || a.nnz < kMinPieceWork || sampled_share(a, are_twins) < kMinTwinShare) return {};
+  std::vector<uint8_t> twins(a.rows);
+  const Csr csr(a);
+  parallel_ranges(a.rows - 1, kGrainBytes / (a.nnz / a.rows + 1), [&](int64_t row, int64_t end) {
+    for (; row < end; ++row) twins[row + 1] = are_twins(csr.row(row), csr.row(row + 1));
   });
+  return twins;
+}
+
+std::vector<uint8_t> order_by_length(const Structure& a) {
+  if (a.rows < kMinOrderedRows || a.nnz > a.rows * kMaxOrderedLength ||
+      sampled_share(a, [](auto x, auto y) { return x.size() != y.size(); }) < kMinIrregularShare) {
+    return {};
+  }
+  std::vector<uint8_t> order(a.rows);
+  const Csr csr(a);
+  // Longer rows are rare, and can absorb a wrong prediction.
+  constexpr size_t kLongest = 2 * kMaxOrderedLength;
+  parallel_ranges(
+      a.rows / kMaxTaskRows, kGrainRows / kMaxTaskRows, [&](int64_t begin, int64_t end) {
+        for (int64_t first = begin * kMaxTaskRows; first < end * kMaxTaskRows;
+             first += kMaxTaskRows) {
+          sort_rows(kMaxTaskRows, kLongest, &order[first],
+                    [&](int row) { return std::min(csr.row(first + row).size(), kLongest); });
+        }
+      });
   return order;
 }
 
 }  // namespace
 
+int64_t HostPlan::bytes() const {
+  int64_t total = twins.size() + order.size();
+  for (const auto& block : tiling.blocks)
+    total += sizeof block + block.capacity() * sizeof block[0];
+  for (const Band& band : tiling.bands) total += band.bytes();
+  return total;
+}
+
 std::unique_ptr<Plan> plan(const Structure& csr, bool reused) {
   auto result = std::make_unique<HostPlan>();
-  if (reused) result->tiling = make_tiling(csr);
-  if (reused && result->tiling.bands.empty()) result->order = order_by_length(csr);
+  if (!reused) return result;
+  result->twins = find_twins(csr);
+  if (!result->twins.empty()) return result;
+  result->tiling = make_tiling(csr);
+  if (result->tiling.bands.empty()) result->order = order_by_length(csr);
   return result;
 }
 
 Buffer pack(const SparseOperand& a, psm_dtype dtype) {
-  const Tiling& tiling = plan_of(a)->tiling;
+  const Tiling& tiling = static_cast<const HostPlan*>(a.plan)->tiling;
   return tiling.bands.empty() ? nullptr : pack_values(tiling, a, dtype);
 }
 
-const Tiling* tiling_for(const SparseOperand& a, const Product& job) {
-  // Padding adds nothing to a sum, but would take part in a maximum.
-  if (!a.plan || !a.packed || job.reduce >= PSM_MAX) return nullptr;
-  const Tiling& tiling = plan_of(a)->tiling;
-  const bool pays = job.n * total_size(job.dtype) <= kLineBytes ||
-                    a.structure.nnz - tiling.loose >= kMinWideSegment * tiling.segments;
-  return pays ? &tiling : nullptr;
-}
-
-const uint8_t* order_for(const SparseOperand& a) {
-  return a.plan && !plan_of(a)->order.empty() ? plan_of(a)->order.data() : nullptr;
+Aids::Aids(const SparseOperand& a, const Product& job) {
+  const auto* plan = static_cast<const HostPlan*>(a.plan);
+  if (!plan) return;
+  if (!plan->order.empty()) order = plan->order.data();
+  // Tiles and twins serve sums only: a tile's padding would take part in a maximum.
+  if (job.reduce >= PSM_MAX) return;
+  if (!plan->twins.empty() && has_twin_kernels(job.dtype)) twins = plan->twins.data();
+  if (a.packed) tiling = &plan->tiling;
 }
 
 }  // namespace psm::cpu

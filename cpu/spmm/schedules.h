@@ -2,6 +2,8 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
+#include <numeric>
 #include <span>
 
 #include "core/queue.h"
@@ -9,7 +11,13 @@
 
 namespace psm::cpu {
 
-struct Tiling;
+struct Aids;
+
+inline constexpr auto kInOrder = [] {
+  std::array<uint8_t, kMaxTaskRows> order;
+  std::iota(order.begin(), order.end(), 0);
+  return order;
+}();
 
 // A row with more entries is shared among threads. Shorter ones are at most 64 chains, which can
 // be added one after another, and 16 bits give an entry's place in them.
@@ -27,22 +35,32 @@ inline int64_t work_of(const Structure& a, int64_t n, psm_dtype dtype) {
   return (a.nnz + kRowWork * a.rows) * ((n * total_size(dtype) - 1) / kLineBytes + 1);
 }
 
+// Lists rows [0, count) by falling length(row), which is at most `longest`, up to kMaxChain.
+template <class Length>
+void sort_rows(int count, int longest, uint8_t* order, const Length& length) {
+  uint16_t starts[kMaxChain + 1];
+  std::fill_n(starts, longest + 1, 0);
+  for (int row = 0; row < count; ++row) ++starts[longest - length(row)];
+  std::exclusive_scan(starts, starts + longest + 1, starts, 0);
+  for (int row = 0; row < count; ++row) order[starts[longest - length(row)]++] = row;
+}
+
 struct Sheet {
   const SparseOperand& a;
   const Product& job;  // Its `b` is not used.
   const DenseRows& b;
-  bool stream;  // Whether the whole result is too large to be worth caching.
   int threads;  // It may set how work is cut only where that cannot change a bit.
 
   int64_t total_bytes() const { return job.n * total_size(job.dtype); }
   int64_t work() const { return work_of(a.structure, job.n, job.dtype); }
 
-  // A task for `rows` CSR rows whose first entry is `entry`, with no target yet.
-  RowsTask task(int rows, Indices offsets, int64_t entry) const;
+  // A task for `rows` rows of the stored CSR arrays, of at most kLongRow entries in all. It has no
+  // target yet, and is valid until the thread's next.
+  RowsTask task(int rows, Indices offsets) const;
 };
 
-// For CSR. The tiling, if any, is that of the operand's plan.
-void multiply_by_rows(const Sheet& sheet, const Tiling* tiling);
+// For CSR.
+void multiply_by_rows(const Sheet& sheet, const Aids& aids);
 // The rows beyond kLongRow that multiply_by_rows leaves out.
 void multiply_long_rows(const Sheet& sheet, std::span<const int64_t> rows);
 // For CSC and COO.

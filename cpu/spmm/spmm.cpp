@@ -18,34 +18,33 @@ constexpr int64_t kNarrowSheetBytes = 512, kWideSheetBytes = 4096;
 constexpr int64_t kSheetUnitBytes = 128;
 // Threads take whole sheets if there are this many for each, and a copy of one is small.
 constexpr int64_t kMinSheetsPerThread = 4, kMaxPrivateSheetBytes = 2 << 20;
-// A larger result would flush the last-level cache without staying in it.
-constexpr int64_t kMaxCachedResultBytes = 24 << 20;
 
 Dense from_column(Dense x, int64_t column, psm_dtype dtype) {
   x.data = static_cast<char*>(x.data) + column * x.column_stride * item_size(dtype);
   return x;
 }
 
+// How often the schedule reads a row of `b` in place, other than the one it has just read.
+int64_t random_reads(const Structure& a, const Aids& aids) {
+  if (a.format == PSM_CSC) return 0;
+  return aids.tiling ? aids.tiling->loose : aids.twins ? a.nnz / kMaxTwins : a.nnz;
+}
+
 void multiply(const SparseOperand& a, const Product& job) {
   const Structure& structure = a.structure;
-  const Tiling* const tiling = tiling_for(a, job);
-  // Reads of single rows of `b`. CSC makes them in order, so that alignment matters little.
-  const int64_t reads = structure.format == PSM_CSC ? 0 : tiling ? tiling->loose : structure.nnz;
-  const int64_t size = total_size(job.dtype),
-                result_bytes = structure.rows * job.n * item_size(job.dtype);
-  const bool stream = result_bytes > kMaxCachedResultBytes && equals(job.beta, 0);
-
+  const Aids aids(a, job);
+  const int64_t reads = random_reads(structure, aids), size = total_size(job.dtype);
   const auto multiply_sheet = [&](const Product& part, int threads) {
     const DenseRows b = dense_rows({part.b, structure.columns, part.n, job.dtype}, reads);
-    const Sheet sheet{a, part, b, stream, threads};
-    structure.format == PSM_CSR ? multiply_by_rows(sheet, tiling) : multiply_by_entries(sheet);
+    const Sheet sheet{a, part, b, threads};
+    structure.format == PSM_CSR ? multiply_by_rows(sheet, aids) : multiply_by_entries(sheet);
   };
   const int threads = thread_count();
   if (job.n * size <= kNarrowSheetBytes) return multiply_sheet(job, threads);
 
   const DenseView narrow(job.b, structure.columns, kNarrowSheetBytes / size, job.dtype);
-  const bool caches =
-      tiling || narrow.has_gaps() || job.out.column_stride != 1 || repays_alignment(narrow, reads);
+  const bool caches = aids.tiling || narrow.has_gaps() || job.out.column_stride != 1 ||
+                      repays_alignment(narrow, reads);
   const int64_t sheet_bytes = caches ? kNarrowSheetBytes : kWideSheetBytes;
   const int64_t unit = kSheetUnitBytes / size, units = divide_up(job.n, unit);
   const int64_t sheets = divide_up(units, sheet_bytes / kSheetUnitBytes);
