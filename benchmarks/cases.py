@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 OURS = "pysparsemm"
 
@@ -43,6 +43,27 @@ class Case:
         return f"{self.matrix} n={self.n} {self.variant}".strip()
 
 
+@dataclass(frozen=True)
+class DenseCase:
+    """A whole call on dense arrays.
+
+    `maker` is "module.function". Given the device, the type and `arguments`, that function returns
+    a DenseProblem. It is named, not imported, because libraries load only in the child process.
+    """
+
+    name: str
+    maker: str
+    arguments: tuple[Any, ...]
+    group: str
+    dtype: str = "float32"
+    n = None  # No width, so `--n` leaves it out.
+
+    @property
+    def matrix(self) -> str:
+        """It shares its operands with no other case."""
+        return self.name
+
+
 class Size(NamedTuple):
     rows: int
     columns: int
@@ -65,7 +86,7 @@ def by_width(case: Case) -> str:
 
 @dataclass(frozen=True)
 class Suite:
-    cases: Sequence[Case]
+    cases: Sequence[Case | DenseCase]
     peers: Sequence[str]
     targets: Sequence[Target] = ()
     mode: Mode = "prepared"

@@ -19,7 +19,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import NamedTuple
 
-from cases import OURS, Case, Suite
+from cases import OURS, Case, DenseCase, Suite
 from report import Record, Results, problems, summary
 from suites import SUITES
 
@@ -30,12 +30,11 @@ CASE_LIMIT_SECONDS = 90
 class Job(NamedTuple):
     suite_name: str
     suite: Suite
-    case: Case
+    case: Case | DenseCase
 
     def new_record(self) -> Record:
-        return Record(
-            self.suite_name, self.case.name, self.case.matrix, self.suite.group(self.case)
-        )
+        group = self.case.group if isinstance(self.case, DenseCase) else self.suite.group(self.case)
+        return Record(self.suite_name, self.case.name, self.case.matrix, group)
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -91,6 +90,7 @@ def work(jobs: Sequence[Job], options: argparse.Namespace, parent: Connection) -
     os.environ.update(jobs[0].suite.environment)
     warnings.filterwarnings("ignore", message="Sparse")
     # Imported only now, since the libraries read the environment as they load.
+    import dense_calls
     import machine
     import measure
 
@@ -99,7 +99,12 @@ def work(jobs: Sequence[Job], options: argparse.Namespace, parent: Connection) -
     for job in jobs:
         peers = [p for p in job.suite.peers if options.peers is None or p in options.peers]
         record = job.new_record()
-        kept = bench.run(job.suite, job.case, [OURS] if options.reuse else [OURS, *peers], record)
+        libraries, kept = [OURS] if options.reuse else [OURS, *peers], True
+        if isinstance(job.case, DenseCase):
+            with measure.noting_failure(record, "case"):
+                dense_calls.measure_dense(job.case, options.device, libraries, record)
+        else:
+            kept = bench.run(job.suite, job.case, libraries, record)
         try:
             bench.synchronize()
         except RuntimeError:
