@@ -1,6 +1,7 @@
 // What a device implements. core/ checks arguments and settles layouts; a Queue only computes.
 #pragma once
 
+#include <functional>
 #include <memory>
 
 #include "core/jobs.h"
@@ -91,6 +92,7 @@ class Queue {
 
 // cpu/ defines these. The host's queue has no state, and alone takes borrowed operands.
 Queue& host_queue();
+void host_parallel_for(int64_t pieces, const std::function<void(int64_t)>& body);
 void set_thread_count(int count);
 int thread_count();
 const char* instruction_set();

@@ -1,6 +1,7 @@
 // The host as a Queue: every call is done when it returns.
 #include "cpu/host.h"
 #include "cpu/memory.h"
+#include "cpu/pool.h"
 #include "cpu/structure.h"
 
 namespace psm {
@@ -43,5 +44,9 @@ HostQueue* const kHostQueue = new HostQueue;
 }  // namespace
 
 Queue& host_queue() { return *kHostQueue; }
+
+void host_parallel_for(int64_t pieces, const std::function<void(int64_t)>& body) {
+  cpu::parallel_for(pieces, body);
+}
 
 }  // namespace psm
