@@ -195,7 +195,7 @@ bool is_worth_padding(const Dense& x, int64_t rows, int64_t columns, int64_t rea
   // The copy costs a launch and a pass. Elements of a contiguous row cost little more than vectors;
   // scattered ones cost a sector each.
   const double elements = static_cast<double>(reads) * columns;
-  if (columns == 1) return false;
+  if (columns <= 2) return false;
   if (std::abs(x.column_stride) <= 1) return elements >= 4e6 && reads >= 8 * rows;
   return elements >= 4e5 && 2 * reads >= rows;
 }

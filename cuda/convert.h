@@ -17,7 +17,17 @@ void dispatch_size(int size, Visit&& visit) {
 // Whether every row of `x` is contiguous and can be read as whole, aligned vectors.
 bool has_vector_rows(const Dense& x, int64_t columns, int item_size);
 
-// Whether `reads` reads of single rows of `x`, which has no vector rows, repay a padded copy.
+// Whether a row's address takes one 32-bit multiplication.
+inline bool has_short_stride(const Dense& x, int item_size) {
+  return static_cast<uint64_t>(x.row_stride * item_size) <= UINT32_MAX;
+}
+
+// Whether `x` can be read as the result of pad_rows can.
+inline bool is_padded(const Dense& x, int64_t columns, int item_size) {
+  return has_vector_rows(x, columns, item_size) && has_short_stride(x, item_size);
+}
+
+// Whether `reads` reads of single rows of `x`, which is not padded, repay a padded copy.
 bool is_worth_padding(const Dense& x, int64_t rows, int64_t columns, int64_t reads);
 
 // A copy whose rows are whole vectors, with zeros at their ends. `memory` gets its buffer.

@@ -7,7 +7,6 @@
 
 #include "core/gpu.h"
 #include "core/lazy.h"
-#include "cuda/knob.h"
 
 namespace psm::gpu {
 

@@ -53,7 +53,8 @@ std::unique_ptr<Plan> StreamQueue::plan(const Structure& csr, bool reused) {
 }
 
 Buffer StreamQueue::pack(const SparseOperand& a, psm_dtype dtype) {
-  if (plan_of(a).stacks) return pack_stacks(*this, a, item_size(dtype));
+  // Four complex128 values take longer to load than the rows of `b` that they would save.
+  if (plan_of(a).stacks && dtype != PSM_COMPLEX128) return pack_stacks(*this, a, item_size(dtype));
   return plan_of(a).tiles ? pack_tiles(*this, a, item_size(dtype)) : nullptr;
 }
 

@@ -53,6 +53,8 @@ struct Stacks {
 // Rows cut where they pass from one tile of columns to the next. See spmm/tiles.cu.
 constexpr uint16_t kNoColumn = 0xffff;
 constexpr int32_t kNoTarget = INT32_MIN;
+// Enough for the warps of a block to keep shared memory busy.
+constexpr int64_t kBundlesPerChunk = 10;
 
 // Two running totals, which one scan of 64-bit numbers makes.
 struct alignas(8) Bundle {

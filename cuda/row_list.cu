@@ -10,6 +10,9 @@ namespace {
 
 // Rows this short end within two steps of a kernel, so sorting them would gain nothing.
 constexpr int kShortClass = 3;
+constexpr int kLastClass = kLengthClasses - 1;
+// Rows are even if none is longer than this many means; keeping their order then gains more.
+constexpr int kEvenRatio = 3;
 constexpr int kSurveyThreads = 256;
 
 struct Survey {
@@ -20,7 +23,7 @@ struct Survey {
 
 __device__ int class_of(int64_t length) { return length <= 1 ? 0 : 64 - __clzll(length - 1); }
 
-__global__ void survey_kernel(const int64_t* offsets, int64_t rows, int last_class, Survey* total) {
+__global__ void survey_kernel(const int64_t* offsets, int64_t rows, Survey* total) {
   __shared__ int32_t counts[kLengthClasses];
   if (threadIdx.x < kLengthClasses) counts[threadIdx.x] = 0;
   wait_for_earlier_kernels();
@@ -31,9 +34,9 @@ __global__ void survey_kernel(const int64_t* offsets, int64_t rows, int last_cla
     const int64_t length = offsets[row + 1] - offsets[row];
     const int length_class = class_of(length);
     longest = max(longest, length);
-    if (length_class > last_class) {
+    if (length_class > kLastClass) {
       atomicAdd(&total->cut_count, 1);
-      atomicAdd(&total->slot_count, divide_up(length, int64_t{1} << last_class));
+      atomicAdd(&total->slot_count, divide_up(length, int64_t{1} << kLastClass));
     } else if (length_class > kShortClass) {
       atomicAdd(&counts[length_class], 1);
     }
@@ -45,26 +48,26 @@ __global__ void survey_kernel(const int64_t* offsets, int64_t rows, int last_cla
     atomicAdd(&total->class_counts[threadIdx.x], counts[threadIdx.x]);
 }
 
-Survey survey_rows(StreamQueue& queue, const RowList& list, int last_class) {
+Survey survey_rows(StreamQueue& queue, const RowList& list) {
   const Buffer survey = queue.allocate_filled(sizeof(Survey), 0);
   const unsigned blocks =
       std::min<int64_t>(list.rows / kSurveyThreads + 1, 4 * queue.hardware.multiprocessors);
-  launch(queue, survey_kernel, {blocks, kSurveyThreads}, list.offsets, list.rows, last_class,
+  launch(queue, survey_kernel, {blocks, kSurveyThreads}, list.offsets, list.rows,
          survey->as<Survey>());
   return queue.read(survey->as<Survey>());
 }
 
 // The rows by falling length. Ties are coarse and stay in order, so neighbours tend to stay close.
-Buffer sort_rows(StreamQueue& queue, const int64_t* offsets, int64_t rows, int last_class) {
+Buffer sort_rows(StreamQueue& queue, const int64_t* offsets, int64_t rows) {
   constexpr int kStepBits = 2;  // Four steps to a class.
   Buffer keys = queue.allocate_for<uint64_t>(rows), order = queue.allocate_for<int64_t>(rows);
   uint64_t* key = keys->as<uint64_t>();
   int64_t* row_at = order->as<int64_t>();
   for_each(queue, rows, [=] __device__(int64_t row) {
     const int64_t length = offsets[row + 1] - offsets[row];
-    const int length_class = min(class_of(length), last_class + 1);
+    const int length_class = min(class_of(length), kLastClass + 1);
     int rank = length_class << kStepBits;
-    if (length_class > kShortClass && length_class <= last_class) {
+    if (length_class > kShortClass && length_class <= kLastClass) {
       rank |= (length - 1) >> (length_class - 1 - kStepBits) & ((1 << kStepBits) - 1);
     }
     key[row] = UINT8_MAX - rank;
@@ -75,9 +78,9 @@ Buffer sort_rows(StreamQueue& queue, const int64_t* offsets, int64_t rows, int l
 }
 
 // Slots are handed out in no fixed order; a result does not depend on which it passes through.
-void list_pieces(StreamQueue& queue, int last_class, int32_t whole_rows, RowList& list) {
+void list_pieces(StreamQueue& queue, int32_t whole_rows, RowList& list) {
   const int64_t* offsets = list.offsets;
-  const Buffer order = sort_rows(queue, offsets, list.rows, last_class);
+  const Buffer order = sort_rows(queue, offsets, list.rows);
   const Buffer counter = queue.allocate_filled(sizeof(int32_t), 0);
   list.pieces = queue.allocate_for<Piece>(int64_t{list.slot_count} + whole_rows);
   if (list.cut_count) list.cut_rows = queue.allocate_for<CutRow>(list.cut_count);
@@ -94,7 +97,7 @@ void list_pieces(StreamQueue& queue, int last_class, int32_t whole_rows, RowList
       pieces[slot_count + i - cut_count] = {begin, static_cast<int32_t>(length), row};
       return;
     }
-    const int32_t slots = divide_up(length, int64_t{1} << last_class);
+    const int32_t slots = divide_up(length, int64_t{1} << kLastClass);
     const int32_t first = atomicAdd(next_slot, slots);
     const int64_t even = divide_up<int64_t>(length, slots);
     cut_rows[i] = {row, first, slots};
@@ -108,13 +111,12 @@ void list_pieces(StreamQueue& queue, int last_class, int32_t whole_rows, RowList
 }  // namespace
 
 RowList list_rows(StreamQueue& queue, const int64_t* offsets, int64_t rows, int64_t entries) {
-  const int last_class = knob("CUT", 12);
   RowList list{offsets, rows, entries};
-  const Survey survey = survey_rows(queue, list, last_class);
+  const Survey survey = survey_rows(queue, list);
   list.longest = survey.longest;
   const int64_t mean = divide_up(entries, std::max<int64_t>(rows, 1));
   if (survey.cut_count == 0 &&
-      list.longest <= std::max<int64_t>(1 << kShortClass, knob("EVEN", 3) * mean)) {
+      list.longest <= std::max<int64_t>(1 << kShortClass, kEvenRatio * mean)) {
     list.ordinary_length = list.longest;
     list.ordinary_mean = mean;
     return list;
@@ -123,11 +125,10 @@ RowList list_rows(StreamQueue& queue, const int64_t* offsets, int64_t rows, int6
   list.ordinary_mean = 1;
   list.cut_count = survey.cut_count;
   list.slot_count = survey.slot_count;
-  list.most_slots = divide_up(list.longest, int64_t{1} << last_class);
+  list.most_slots = divide_up(list.longest, int64_t{1} << kLastClass);
   std::copy_n(survey.class_counts, kLengthClasses, list.class_counts);
-  list_pieces(queue, last_class, std::reduce(list.class_counts, list.class_counts + kLengthClasses),
-              list);
-  list.class_counts[last_class] += survey.slot_count;
+  list_pieces(queue, std::reduce(list.class_counts, list.class_counts + kLengthClasses), list);
+  list.class_counts[kLastClass] += survey.slot_count;
   return list;
 }
 

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <numbers>
 
 namespace psm::gpu {
 namespace {
@@ -63,9 +64,14 @@ int steady_chain_bits(const Demand& demand) {
 Schedule deal_even(const Device& device, const RowList& list, const Demand& demand) {
   const int64_t wave = int64_t{device.multiprocessors} * demand.resident_threads;
   const int64_t unshared = list.rows * demand.slices << demand.lane_bits;
-  if (unshared > wave) return deal(list, demand, kBlockBits, steady_chain_bits(demand));
-
   const int length_class = class_of(list.ordinary_mean);
+  if (unshared > wave) {
+    // A lone narrow group would use half of each sector of entries that it loads.
+    const int halved =
+        demand.lane_bits <= 1 ? std::max(length_class - 1, kMinChainBits + 1) : kMaxChainBits;
+    return deal(list, demand, kBlockBits, std::min(steady_chain_bits(demand), halved));
+  }
+
   const int chain_bits = std::clamp<int>(
       length_class + 1 - std::bit_width<uint64_t>(wave / unshared), kMinChainBits, kMaxChainBits);
   // Large blocks that just fill the GPU cannot be spread unevenly, as small ones can.
@@ -77,26 +83,49 @@ Schedule deal_even(const Device& device, const RowList& list, const Demand& dema
   return deal(list, demand, team_bits > kSmallBlockBits ? kBlockBits : kSmallBlockBits, chain_bits);
 }
 
+// The chain with which the work fills the GPU about once.
+int filling_chain_bits(const Device& device, const RowList& list, const Demand& demand) {
+  const double wave = static_cast<double>(device.multiprocessors) * demand.resident_threads;
+  const double work = static_cast<double>(list.entries + 1) * (demand.slices << demand.lane_bits);
+  return std::ilogb(work / wave * std::numbers::sqrt2);
+}
+
 // Unequal blocks even out over a wave or two, since the longest start first.
 Schedule deal_uneven(const Device& device, const RowList& list, const Demand& demand) {
-  const double wave = static_cast<double>(device.multiprocessors) * demand.resident_threads;
-  const double work = static_cast<double>(list.entries) * (demand.slices << demand.lane_bits);
-  const int chain_bits = std::clamp<int>(std::ilogb(work / wave) + knob("BIAS", 0), kMinChainBits,
-                                         steady_chain_bits(demand) + (demand.lane_bits == 0));
-  return deal(list, demand, kBlockBits, chain_bits);
+  const int most = std::max(steady_chain_bits(demand), 4);
+  return deal(list, demand, kBlockBits,
+              std::clamp(filling_chain_bits(device, list, demand), kMinChainBits, most));
 }
 
 }  // namespace
 
 Demand demand_for(int64_t vectors, int most_lane_bits, int resident_threads) {
-  const int lane_bits = std::min<int>(class_of(vectors), knob("LANES", most_lane_bits));
+  const int lane_bits = std::min<int>(class_of(vectors), most_lane_bits);
   return {lane_bits, ((std::max<int64_t>(vectors, 1) - 1) >> lane_bits) + 1, resident_threads};
 }
 
-Schedule make_schedule(StreamQueue& queue, const RowList& list, const Demand& demand) {
+Schedule make_schedule(StreamQueue& queue, const RowList& list, Demand demand) {
   if (list.pieces) queue.reads(list.pieces);
-  if (knob("CHAIN", 0)) return deal(list, demand, knob("THREADS", 8), knob("CHAIN", 0));
+  // A row goes to one block, so a few rows reach every multiprocessor only in narrower slices.
+  while (kVectorBytes << demand.lane_bits > kLineBytes &&
+         (list.rows + list.slot_count) * demand.slices < queue.hardware.multiprocessors) {
+    --demand.lane_bits;
+    demand.slices *= 2;
+  }
+
   return (list.pieces ? deal_uneven : deal_even)(queue.hardware, list, demand);
+}
+
+// Short chains cost nothing here, and small blocks spread best.
+Schedule schedule_without_merging(StreamQueue& queue, const RowList& list, Demand demand) {
+  if (list.pieces) queue.reads(list.pieces);
+  demand.slices = 1;
+  const int chain_bits = std::clamp(filling_chain_bits(queue.hardware, list, demand) - 1,
+                                    kMinChainBits, steady_chain_bits(demand));
+  // A long row of wide groups needs a larger block, or it finishes last.
+  const bool is_small =
+      class_of(list.longest) + demand.lane_bits - kSmallBlockBits <= chain_bits + 2;
+  return deal(list, demand, is_small ? kSmallBlockBits : kBlockBits, chain_bits);
 }
 
 }  // namespace psm::gpu

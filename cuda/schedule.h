@@ -39,6 +39,8 @@ struct Schedule {
   Band bands[kLengthClasses];
 };
 
-Schedule make_schedule(StreamQueue& queue, const RowList& list, const Demand& demand);
+Schedule make_schedule(StreamQueue& queue, const RowList& list, Demand demand);
+// For a kernel whose groups finish their entries alone, and walk the slices themselves.
+Schedule schedule_without_merging(StreamQueue& queue, const RowList& list, Demand demand);
 
 }  // namespace psm::gpu

@@ -1,41 +1,125 @@
 // Copies between host and GPU. The driver moves pageable memory on one thread, at a fraction of
-// the link's speed. So the CPU's threads fill or empty a ring of pinned slots, while the GPU moves
-// the slots beside them.
+// the link's speed. So pieces pass in order through a ring of pinned slots: several CPU threads
+// fill or empty slots while the GPU moves others. Only the calling thread talks to CUDA, whose
+// locks would make the rest wait.
 #include <algorithm>
+#include <thread>
 
 #include "cuda/queue.h"
 
 namespace psm::gpu {
 namespace {
 
-constexpr int kSlots = 3;
-// Large enough to share among many threads, small enough that the ring stays in the CPU's cache.
-constexpr int64_t kSlotBytes = 4 << 20;
+// Small, so that the link starts early and the last piece is soon done.
+constexpr int64_t kSlotBytes = 256 << 10;
+constexpr int64_t kSlots = 64;
+// Slots that move as one, which is long on the link beside the calls that start it.
+constexpr int64_t kBatchSlots = 8;
+static_assert(kSlots % kBatchSlots == 0, "a batch must not wrap around the ring");
+// Enough to keep the link busy. With more, the GPU must fetch a slot from several cores' caches.
+constexpr int64_t kUploadThreads = 4, kDownloadThreads = 6;
 // Below this, the driver's own copy is as fast, and a small program never pays for pinning.
 constexpr int64_t kMinStagedBytes = 1 << 20;
+constexpr int64_t kPageBytes = 4 << 10, kHugePageBytes = 2 << 20;
 
 struct Ring {
   Ring() { check_cuda(cudaMallocHost(&memory, kSlots * kSlotBytes)); }
 
-  // The slot of this chunk, once the GPU is done with it.
-  char* wait_for(int64_t chunk) {
-    if (const Event& event = moved[chunk % kSlots]) check_cuda(cudaEventSynchronize(event.get()));
-    return static_cast<char*>(memory) + chunk % kSlots * kSlotBytes;
-  }
-
-  void move(int64_t chunk, void* to, const void* from, int64_t bytes, cudaStream_t stream) {
-    check_cuda(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream));
-    moved[chunk % kSlots] = record_event(stream);
-  }
-
   std::mutex mutex;
   void* memory;
-  Event moved[kSlots];
+  Event idle;  // Follows the last move.
 };
 
-Ring& ring_of(int device) {
-  return *once_per_device<Ring*>(device, [] { return new Ring; });
-}
+// One copy through the ring. The first side may run ahead of the second by as many slots as there
+// are.
+class Transfer {
+ public:
+  Transfer(const StreamQueue& queue, char* host, char* device, int64_t bytes, bool uploads)
+      : ring_(*once_per_device<Ring*>(queue.device, [] { return new Ring; })),
+        lock_(ring_.mutex),
+        stream_(queue.stream()),
+        host_(host),
+        device_(device),
+        bytes_(bytes),
+        pieces_((bytes + kSlotBytes - 1) / kSlotBytes),
+        uploads_(uploads) {}
+
+  void run() {
+    if (ring_.idle) check_cuda(cudaEventSynchronize(ring_.idle.get()));
+    // The caller is sure of a turn: there is one for each thread, and no other ends without it.
+    const std::thread::id caller = std::this_thread::get_id();
+    host_parallel_for(uploads_ ? kUploadThreads : kDownloadThreads, [&](int64_t) {
+      if (std::this_thread::get_id() == caller) return lead();
+      while (claimed_ < pieces_) copy_piece();
+    });
+    lead();
+  }
+
+ private:
+  struct Move {
+    int64_t end;
+    Event done;
+  };
+
+  char* slot_of(int64_t piece) const {
+    return static_cast<char*>(ring_.memory) + piece % kSlots * kSlotBytes;
+  }
+  int64_t bytes_of(int64_t first, int64_t end) const {
+    return std::min(bytes_, end * kSlotBytes) - first * kSlotBytes;
+  }
+
+  // Copies the next piece between its slot and the host's array, if its slot is ready.
+  void copy_piece() {
+    int64_t piece = claimed_;
+    if (piece >= std::min(pieces_, moved_ + (uploads_ ? kSlots : 0)))
+      return std::this_thread::yield();
+    if (!claimed_.compare_exchange_strong(piece, piece + 1)) return;
+    char *slot = slot_of(piece), *host = host_ + piece * kSlotBytes;
+    memcpy(uploads_ ? slot : host, uploads_ ? host : slot, bytes_of(piece, piece + 1));
+    copied_through_[piece % kSlots] = piece + 1;
+  }
+
+  // Notes what both sides have finished, and starts the moves that this allows.
+  void advance() {
+    while (copied_through_[copied_ % kSlots] == copied_ + 1) ++copied_;
+    for (; !moves_.empty(); moves_.pop_front()) {
+      const cudaError_t state = cudaEventQuery(moves_.front().done.get());
+      if (state == cudaErrorNotReady) break;
+      check_cuda(state);
+      moved_ = moves_.front().end;
+    }
+    for (int64_t end; queued_ < pieces_; queued_ = end) {
+      end = std::min(queued_ + kBatchSlots, pieces_);
+      if (end > copied_ + (uploads_ ? 0 : kSlots)) return;
+      char *slot = slot_of(queued_), *device = device_ + queued_ * kSlotBytes;
+      check_cuda(cudaMemcpyAsync(
+          uploads_ ? device : slot, uploads_ ? slot : device, bytes_of(queued_, end),
+          uploads_ ? cudaMemcpyHostToDevice : cudaMemcpyDeviceToHost, stream_));
+      moves_.push_back({end, ring_.idle = record_event(stream_)});
+    }
+  }
+
+  void lead() {
+    try {
+      for (advance(); queued_ < pieces_ || claimed_ < pieces_; advance()) copy_piece();
+    } catch (...) {
+      claimed_ = pieces_;  // Lets the other threads go.
+      throw;
+    }
+  }
+
+  Ring& ring_;
+  const std::lock_guard<std::mutex> lock_;
+  const cudaStream_t stream_;
+  char *const host_, *const device_;
+  const int64_t bytes_, pieces_;
+  const bool uploads_;
+
+  // Each counts pieces from the start.
+  std::atomic<int64_t> claimed_ = 0, moved_ = 0, copied_through_[kSlots] = {};
+  int64_t copied_ = 0, queued_ = 0;
+  std::deque<Move> moves_;
+};
 
 bool is_pageable(const void* host) {
   cudaPointerAttributes attributes;
@@ -43,17 +127,13 @@ bool is_pageable(const void* host) {
   return attributes.type == cudaMemoryTypeUnregistered;
 }
 
-void copy_on_host(const char* from, char* to, int64_t bytes) {
-  host_queue().convert({1,
-                        {bytes},
-                        {const_cast<char*>(from), PSM_UINT8, false, {1}},
-                        {to, PSM_UINT8, false, {1}},
-                        false});
-}
-
-int64_t chunk_count(int64_t bytes) { return (bytes + kSlotBytes - 1) / kSlotBytes; }
-int64_t chunk_bytes(int64_t bytes, int64_t chunk) {
-  return std::min(kSlotBytes, bytes - chunk * kSlotBytes);
+// A new array's pages cost more to fault in than to fill. Threads take them apart, while the GPU
+// is still at work; pieces in order would put all threads on one huge page.
+void touch_pages(char* host, int64_t bytes) {
+  host_parallel_for((bytes + kHugePageBytes - 1) / kHugePageBytes, [=](int64_t piece) {
+    const int64_t end = std::min(bytes, (piece + 1) * kHugePageBytes);
+    for (int64_t i = piece * kHugePageBytes; i < end; i += kPageBytes) host[i] = 0;
+  });
 }
 
 }  // namespace
@@ -62,20 +142,14 @@ void StreamQueue::upload(const void* host, void* to, int64_t bytes) {
   refuse_capture();
   const BesideCapture beside;
   const bool pageable = is_pageable(host);
-  if (!pageable || bytes < kMinStagedBytes) {
-    check_cuda(cudaMemcpyAsync(to, host, bytes, cudaMemcpyHostToDevice, stream()));
-    // The driver has taken its copy of pageable memory by now, but reads pinned memory in place.
-    if (!pageable) finish();
-    return;
+  if (pageable && bytes >= kMinStagedBytes) {
+    return Transfer(*this, static_cast<char*>(const_cast<void*>(host)), static_cast<char*>(to),
+                    bytes, true)
+        .run();
   }
-  Ring& ring = ring_of(device);
-  const std::lock_guard lock(ring.mutex);
-  for (int64_t chunk = 0; chunk < chunk_count(bytes); ++chunk) {
-    const int64_t start = chunk * kSlotBytes, length = chunk_bytes(bytes, chunk);
-    char* slot = ring.wait_for(chunk);
-    copy_on_host(static_cast<const char*>(host) + start, slot, length);
-    ring.move(chunk, static_cast<char*>(to) + start, slot, length, stream());
-  }
+  check_cuda(cudaMemcpyAsync(to, host, bytes, cudaMemcpyHostToDevice, stream()));
+  // The driver has taken its copy of pageable memory by now, but reads pinned memory in place.
+  if (!pageable) finish();
 }
 
 void StreamQueue::download(const void* from, void* host, int64_t bytes) {
@@ -85,19 +159,11 @@ void StreamQueue::download(const void* from, void* host, int64_t bytes) {
     check_cuda(cudaMemcpyAsync(host, from, bytes, cudaMemcpyDeviceToHost, stream()));
     return finish();
   }
-  finish();  // Before taking the ring, which other streams could use meanwhile.
-  Ring& ring = ring_of(device);
-  const std::lock_guard lock(ring.mutex);
-  const int64_t chunks = chunk_count(bytes);
-  for (int64_t chunk = 0, fetched = 0; chunk < chunks; ++chunk) {
-    for (; fetched < std::min(chunk + kSlots, chunks); ++fetched) {
-      ring.move(fetched, ring.wait_for(fetched),
-                static_cast<const char*>(from) + fetched * kSlotBytes, chunk_bytes(bytes, fetched),
-                stream());
-    }
-    copy_on_host(ring.wait_for(chunk), static_cast<char*>(host) + chunk * kSlotBytes,
-                 chunk_bytes(bytes, chunk));
-  }
+  touch_pages(static_cast<char*>(host), bytes);
+  finish();  // Or threads would spin, and hold the ring, for as long as the GPU computes.
+  Transfer(*this, static_cast<char*>(host), static_cast<char*>(const_cast<void*>(from)), bytes,
+           false)
+      .run();
 }
 
 }  // namespace psm::gpu

@@ -23,6 +23,12 @@ struct Seat {
         team(threadIdx.x >> (lane_bits + share_bits)),
         teams(blockDim.x >> (lane_bits + share_bits)) {}
 
+  // Neighbouring groups that are narrower than a cache line should read the two halves of a line in
+  // opposite orders, to use different banks.
+  __device__ bool swaps_runs() const {
+    return threadIdx.x & lanes & (kLineBytes / kVectorBytes - 1);
+  }
+
   int lanes, share, lane, group, team, teams;
 };
 

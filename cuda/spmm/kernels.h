@@ -1,14 +1,9 @@
-// The kernels of the sparse product. `padded` says that `b` has vector rows and a short stride.
+// The kernels of the sparse product. `padded` is what is_padded says of `b`.
 #pragma once
 
 #include "cuda/plan.h"
 
 namespace psm::gpu {
-
-// Whether a row's address takes one 32-bit multiplication.
-inline bool has_short_stride(const Dense& b, int item_size) {
-  return static_cast<uint64_t>(b.row_stride * item_size) <= UINT32_MAX;
-}
 
 void multiply_by_rows(StreamQueue& queue, const SparseOperand& a, const Product& job, bool padded);
 void multiply_by_tiles(StreamQueue& queue, const SparseOperand& a, const Product& job, bool padded);

@@ -19,11 +19,10 @@ struct Span {
         width(seat.lanes * N),
         step(as_vectors ? 1 : seat.lanes),
         first(blockIdx.y * width * W + seat.lane * (as_vectors ? N : 1)),
-        is_swapped(W > 1 && threadIdx.x & seat.lanes & (kLineBytes / kVectorBytes - 1)) {}
+        is_swapped(W > 1 && seat.swaps_runs()) {}
 
   __device__ bool is_live() const { return first < n; }
 
-  // Groups narrower than a cache line read their runs in opposite orders, to use different banks.
   // A run past the end reads the start instead, and is not stored.
   __device__ int32_t read_from(int run) const {
     const int32_t column = first + (run ^ is_swapped) * width;
@@ -59,7 +58,7 @@ struct Output {
         is_plain(!counts_terms && !scales && !adds),
         takes_vectors(has_vector_rows(job.out, job.n, sizeof(T))),
         // A result this large will not stay in L2 for the next kernel, and should not push `b` out.
-        streams(knob("STCS", rows * job.n * item_size(job.dtype) > device.l2_bytes / 4)) {}
+        streams(rows * job.n * item_size(job.dtype) > device.l2_bytes / 4) {}
 
   // Element i of `result` belongs to column `first + i * step`.
   template <int N>

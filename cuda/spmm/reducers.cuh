@@ -81,14 +81,10 @@ struct Extreme {
 template <class Visit>
 void dispatch_reducer(const Product& job, Visit&& visit) {
   dispatch_kernel_type(job.dtype, [&]<class T>(T) {
-#ifdef FLOAT_ONLY
-    if constexpr (std::is_same_v<T, float>) visit(Sum<T>(job));
-#else
     if constexpr (!is_complex<T>) {
       if (job.reduce == PSM_MAX || job.reduce == PSM_MIN) return visit(Extreme<T>(job));
     }
     visit(Sum<T>(job));
-#endif
   });
 }
 

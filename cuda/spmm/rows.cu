@@ -21,10 +21,11 @@ template <class T, int kNarrow>
 constexpr int kRegistersFor = sizeof(T) == 4 ? kNarrow : 64;
 
 template <class T>
-using ColumnForm = Form<1, 1, kQuad, kRegistersFor<T, 40>>;
+struct ColumnForm : Form<1, 1, kQuad, kRegistersFor<T, 40>> {};
 template <class T>
 using UsualForm = Form<kVectorLength<T>, 1, kQuad, kRegistersFor<T, 48>>;
-// Half the threads and half the entries: for rows that are short, or wait on main memory.
+// Half the threads and half the entries: for rows that are short or wait on main memory, and for
+// values that cost as much to load as a vector of `b`.
 template <class T>
 using PairedForm = Form<kVectorLength<T>, 2, 2, kRegistersFor<T, 48>>;
 
@@ -48,7 +49,7 @@ __device__ Vector<E, kBatch> load_entries(const E* from, int slot, int length) {
   if constexpr (kBatch == kQuad && kStream && sizeof(E) == 4) {
     if (slot < length)
       result = reinterpret<Vector<E, kBatch>>(__ldcs(reinterpret_cast<const uint4*>(from)));
-  } else if constexpr (kBatch >= kQuad) {
+  } else if constexpr (kBatch == kQuad) {
     if (slot < length) result = *reinterpret_cast<const Vector<E, kBatch>*>(from);
   } else {
 #pragma unroll
@@ -77,13 +78,15 @@ __device__ Vector<T, N> load_run(const Operands<T>& in, const T* start, uint32_t
   }
 }
 
-template <class Reducer, class Form, bool kPadded, bool kStream = false>
+template <class Reducer, class Form, bool kPadded>
 __global__ void __maxnreg__(kPadded ? Form::kRegisters : 64)
     rows_kernel(const __grid_constant__ Schedule schedule,
                 const Operands<typename Reducer::Value> in,
                 const __grid_constant__ Output<Reducer> output) {
   using T = typename Reducer::Value;
   constexpr int N = Form::kRun, W = Form::kRuns, U = Form::kBatch;
+  // A single column of `b` may fit in L1, if the entries pass through without displacing it.
+  constexpr bool kStream = std::is_same_v<Form, ColumnForm<T>>;
   const Task task = find_task(schedule);
   const Span<N, W> span(task.seat, output.n, kPadded);
   const T* b[W];
@@ -94,7 +97,7 @@ __global__ void __maxnreg__(kPadded ? Form::kRegisters : 64)
   }
 
   const int length = span.is_live() ? task.piece.length : 0, stride = U * task.seat.share;
-  int slot = task.seat.group * U - (U >= kQuad ? task.piece.begin % kQuad : 0);
+  int slot = task.seat.group * U - (U == kQuad ? task.piece.begin % kQuad : 0);
   const int32_t* columns = in.columns + (task.piece.begin + slot);
   const T* values = in.values + (task.piece.begin + slot);
   auto column = load_entries<U, kStream>(columns, slot, length);
@@ -137,7 +140,7 @@ __global__ void __maxnreg__(kPadded ? Form::kRegisters : 64)
   }
 }
 
-template <class Reducer, class Form, bool kStream = false>
+template <class Reducer, class Form>
 void run(StreamQueue& queue, const SparseOperand& a, const Product& job, const Partials& partials,
          bool padded, int most_lane_bits) {
   using T = typename Reducer::Value;
@@ -148,10 +151,11 @@ void run(StreamQueue& queue, const SparseOperand& a, const Product& job, const P
   const Operands<T> in{static_cast<const int32_t*>(a.structure.minor.data),
                        static_cast<const T*>(a.values), job.b,
                        static_cast<uint32_t>(job.b.row_stride * sizeof(T))};
-  // A single column is a vector, whatever its alignment.
-  const auto kernel =
-      padded ? rows_kernel<Reducer, Form, true, kStream>
-             : rows_kernel<Reducer, Form, (Form::kRun == 1 && kVectorLength<T> > 1), kStream>;
+  // A single column is padded, whatever its alignment.
+  auto kernel = rows_kernel<Reducer, Form, true>;
+  if constexpr (!std::is_same_v<Form, ColumnForm<T>>) {
+    if (!padded) kernel = rows_kernel<Reducer, Form, false>;
+  }
   launch(queue, kernel, grid_of(schedule, Form::kRuns * sizeof(Accumulators<Reducer, Form::kRun>)),
          schedule, in, Output<Reducer>(queue.hardware, job, a.structure.rows, partials));
 }
@@ -168,19 +172,15 @@ void multiply_by_rows(StreamQueue& queue, const SparseOperand& a, const Product&
   dispatch_reducer(job, [&]<class Reducer>(Reducer) {
     using T = typename Reducer::Value;
     if (job.n == 1 && has_short_stride(job.b, sizeof(T))) {
-      if constexpr (std::is_same_v<Reducer, Sum<float>>) {
-        const int mode = knob("MODE", 0);
-        if (mode == 1) return run<Reducer, ColumnForm<T>, true>(queue, a, job, partials, true, 0);
-        if (mode == 2) return run<Reducer, Form<1, 1, 4, 32>>(queue, a, job, partials, true, 0);
-        if (mode == 3) return run<Reducer, Form<1, 1, 8, 48>>(queue, a, job, partials, true, 0);
-      }
       return run<Reducer, ColumnForm<T>>(queue, a, job, partials, true, 0);
     }
-    if constexpr (std::is_same_v<Reducer, Sum<T>> && kVectorLength<T> > 1) {
-      if (knob("PAIR",
-               has_short_rows ? row_bytes >= kLineBytes : outgrows_l2 && row_bytes > kLineBytes)) {
+    if constexpr (std::is_same_v<Reducer, Sum<T>>) {
+      const bool has_wide_values = sizeof(T) == kVectorBytes && row_bytes >= kLineBytes;
+      if (has_wide_values ||
+          (has_short_rows ? row_bytes >= kLineBytes : outgrows_l2 && row_bytes > kLineBytes)) {
         // Slices of two lines keep more of a large `b` in L2.
-        return run<Reducer, PairedForm<T>>(queue, a, job, partials, padded, has_short_rows ? 4 : 3);
+        return run<Reducer, PairedForm<T>>(queue, a, job, partials, padded,
+                                           has_short_rows || has_wide_values ? 4 : 3);
       }
     }
     run<Reducer, UsualForm<T>>(queue, a, job, partials, padded,

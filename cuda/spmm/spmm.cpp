@@ -11,16 +11,19 @@ namespace {
 // Keeps the slices of a launch within a grid's limit, and column numbers within 32 bits.
 constexpr int64_t kMaxColumns = 1 << 18;
 // A block must use each line of its tile this often, to pay for loading it and for merging.
-constexpr int64_t kMinTileReuse = 8;
+// It must also do enough to pay for a start that overlaps no other kernel.
+constexpr int64_t kMinTileReuse = 8, kMinTileWork = 6400;
 // The lanes beyond a row's end work in vain, so lines must be at least this full.
 constexpr double kMinLineFill = 0.7;
-// Below this many products, a launch's latency is all that counts, and the plain kernel has least.
-constexpr double kMinStackedWork = 4e6;
+// With fewer bytes of `b` to load, a launch's latency is all that counts, and the plain kernel has
+// least.
+constexpr double kMinStackedBytes = 24e6;
 
 bool prefers_tiles(const Structure& a, const Tiles& tiles, int64_t row_bytes) {
   const int64_t slices = (row_bytes + kLineBytes - 1) / kLineBytes;
   return row_bytes >= kMinLineFill * kLineBytes * slices &&
-         a.nnz * slices >= kMinTileReuse * tiles.height * tiles.chunks;
+         a.nnz * slices >= std::max(kMinTileReuse * tiles.height, kMinTileWork) * tiles.chunks &&
+         2 * slices * tiles.bundles_per_tile * tiles.count >= kBundlesPerChunk * tiles.chunks;
 }
 
 // As many whole lines as keep the partial results in L2.
@@ -43,11 +46,9 @@ void StreamQueue::spmm(const SparseOperand& a, const Product& whole) {
   const Structure& shape = a.structure;
   const int size = item_size(whole.dtype);
   const bool tiled =
-      plan.tiles &&
-      knob("ONCHIP", prefers_tiles(shape, *plan.tiles, std::min(whole.n, kMaxColumns) * size));
-  const bool stacked = plan.stacks && knob("ONCHIP", whole.n * size > kVectorBytes &&
-                                                         static_cast<double>(shape.nnz) * whole.n >=
-                                                             kMinStackedWork);
+      plan.tiles && prefers_tiles(shape, *plan.tiles, std::min(whole.n, kMaxColumns) * size);
+  const bool stacked = plan.stacks && a.packed && whole.n * size > kVectorBytes &&
+                       static_cast<double>(shape.nnz) * whole.n * size >= kMinStackedBytes;
   const int64_t step = tiled ? tile_columns(hardware, shape, *plan.tiles, size) : kMaxColumns;
 
   for (int64_t first = 0; first < whole.n; first += step) {
@@ -55,10 +56,9 @@ void StreamQueue::spmm(const SparseOperand& a, const Product& whole) {
     job.n = std::min(step, whole.n - first);
     job.b = from_column(whole.b, first, size);
     job.out = from_column(whole.out, first, size);
-    bool padded = has_vector_rows(job.b, job.n, size) && has_short_stride(job.b, size);
+    bool padded = is_padded(job.b, job.n, size);
     Buffer copy;
-    if (!padded &&
-        (stacked || knob("PAD", is_worth_padding(job.b, shape.columns, job.n, shape.nnz)))) {
+    if (!padded && (stacked || is_worth_padding(job.b, shape.columns, job.n, shape.nnz))) {
       job.b = pad_rows(*this, job.b, shape.columns, job.n, size, copy);
       padded = true;
     }

@@ -9,6 +9,11 @@ namespace psm::gpu {
 namespace {
 
 constexpr int kSamples = 4096;
+// A stack's column loads four values where an entry loads one, so it must stand for nearly two
+// entries to be faster. That also keeps the matrix within three times its CSR bytes.
+constexpr double kMinOverlap = 1.8;
+// Shorter rows wait for `b` and the result in main memory, not for loads on the chip.
+constexpr int64_t kMinMeanRow = 8;
 
 struct Rows {
   explicit Rows(const Structure& csr)
@@ -126,9 +131,8 @@ void sample_overlap(const StreamQueue& queue, const Structure& csr, Overlap* ove
 }
 
 bool suits_stacks(const Structure& csr, Overlap overlap) {
-  return csr.columns <= 1 << kStackMaskShift && csr.nnz > 0 &&
-         csr.nnz >= knob("MINSTACK", 8) * csr.rows &&
-         overlap.entries * 100 >= knob("REUSE", 180) * overlap.distinct;
+  return csr.columns <= 1 << kStackMaskShift && csr.nnz > 0 && csr.nnz >= kMinMeanRow * csr.rows &&
+         overlap.entries >= kMinOverlap * overlap.distinct;
 }
 
 std::optional<Stacks> plan_stacks(StreamQueue& queue, const Structure& csr) {

@@ -13,8 +13,11 @@ namespace {
 constexpr int kLengthBits = 11;
 // A piece costs about ten entries to start, merge and write.
 constexpr int64_t kMinMeanPiece = 24;
-// Enough for the warps of a block to keep shared memory busy.
-constexpr int64_t kMinBundlesPerChunk = 10;
+// Lanes with fewer entries of a piece would mostly start and merge.
+constexpr int64_t kMinMeanChain = 8;
+// Costs count steps, in each of which every lane of a warp reads a line. A line takes about four
+// times as long to come from L2.
+constexpr int kBundleCost = 3, kLineLoadCost = 4;
 // A longer chain of float32 additions would lose too much.
 constexpr int64_t kMaxChain = 512;
 
@@ -24,11 +27,13 @@ int64_t tile_count(const Device& device, const Structure& csr) {
   return divide_up(csr.columns, most);
 }
 
-// The fewest lanes to share a piece, from two to a warp, that give enough bundles and short chains.
-int team_bits(const Tiles& tiles, int64_t rows, int64_t longest_piece) {
-  const int64_t lanes =
-      std::max(divide_up(kMinBundlesPerChunk * tiles.chunks * kWarp, rows * tiles.count),
-               divide_up(longest_piece, kMaxChain));
+// The lanes that share a piece, from two to a warp: the fewest that give enough bundles.
+int team_bits(const Structure& csr, const Tiles& tiles, int64_t longest_row) {
+  const int64_t pieces = csr.rows * tiles.count;
+  const int64_t to_fill = divide_up(kBundlesPerChunk * tiles.chunks * kWarp, pieces);
+  const int64_t worthwhile = std::bit_floor<uint64_t>(csr.nnz / pieces / kMinMeanChain);
+  const int64_t for_accuracy = divide_up(std::min<int64_t>(longest_row, tiles.height), kMaxChain);
+  const int64_t lanes = std::max(std::min(to_fill, worthwhile), for_accuracy);
   return std::bit_width<uint64_t>(std::clamp<int64_t>(lanes, 2, kWarp) - 1);
 }
 
@@ -74,9 +79,7 @@ void measure_bundles(StreamQueue& queue, Tiles& tiles) {
   const Piece* pieces = tiles.pieces->as<Piece>();
   Bundle* bundles = tiles.bundles->as<Bundle>();
   int32_t* bounds = tiles.bounds->as<int32_t>();
-  // In steps, each of which reads a line for every lane.
-  const int kBundleCost = knob("PIECECOST", 3),
-            load_cost = knob("LOADCOST", 4) * tiles.height / kWarp;
+  const int load_cost = kLineLoadCost * tiles.height / kWarp;
   for_each(queue, total + 1, [=] __device__(int32_t i) {
     const uint32_t steps = i < total ? divide_up(pieces[i * (kWarp / team)].length, team) : 0;
     bundles[i] = {divide_up<uint32_t>(steps, kQuad),
@@ -145,8 +148,7 @@ std::optional<Tiles> plan_tiles(StreamQueue& queue, const Structure& csr, int64_
   tiles.count = tile_count(queue.hardware, csr);
   tiles.height = divide_up<int64_t>(csr.columns, tiles.count);
   tiles.chunks = queue.hardware.multiprocessors;
-  tiles.team_bits =
-      knob("TEAM", team_bits(tiles, csr.rows, std::min<int64_t>(longest, tiles.height)));
+  tiles.team_bits = team_bits(csr, tiles, longest);
   tiles.bundles_per_tile = divide_up<int64_t>(csr.rows, kWarp >> tiles.team_bits);
   tiles.pieces = sorted_pieces(queue, csr, tiles);
   measure_bundles(queue, tiles);
