@@ -38,6 +38,7 @@ std::shared_ptr<const Values> own_values(Queue& queue, const psm_array& values, 
                                          bool conjugate) {
   auto result = std::make_shared<Values>();
   result->dtype = dtype;
+  result->is_replayed = queue.capturing();
   result->entries = copy_of(queue, values, dtype, conjugate).owner;
   return result;
 }
@@ -161,7 +162,8 @@ HeldOperand prepared_operand(Queue& queue, const Matrix& a, bool transpose, bool
   const auto build = [&] { return arrange(queue, a, operand, conjugate, dtype); };
   const Lazy<Coefficients>& kept = a.values->coefficients[transpose][conjugate][dtype];
   // What a graph computes does not exist until it is replayed, so it cannot be kept.
-  Coefficients coefficients = queue.capturing() && !kept.peek() ? build() : kept.get(build);
+  const bool is_fleeting = !kept.peek() && (a.values->is_replayed || queue.capturing());
+  Coefficients coefficients = is_fleeting ? build() : kept.get(build);
   queue.reads(coefficients.slots);
   if (coefficients.packed) queue.reads(coefficients.packed);
   operand.values = coefficients.slots->data;

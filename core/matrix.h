@@ -31,6 +31,8 @@ struct Coefficients {
 struct Values {
   psm_dtype dtype;
   Buffer entries;
+  // Set if a CUDA graph writes `entries`: each replay may change them, so nothing is kept.
+  bool is_replayed;
   Lazy<Coefficients> coefficients[2][2][kTypeCount];  // By transposed, conjugated and type.
 };
 

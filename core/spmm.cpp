@@ -89,9 +89,11 @@ psm_array rows_first(psm_array x, bool rows_last) {
   return x;
 }
 
+// `in_place` says that neither array needs a copy. One that does is copied so as to line up.
 bool should_widen(const Queue& queue, const SparseShape& a, const psm_array& b,
-                  const psm_array& out, psm_dtype dtype) {
-  if (b.ndim == 2 || fold_axes(b, out, b.ndim - 2).count == 1) return false;
+                  const psm_array& out, psm_dtype dtype, bool in_place) {
+  if (b.ndim == 2) return false;
+  if (fold_axes(b, out, b.ndim - 2).count == 1) return !in_place;
   const int64_t n = b.shape[b.ndim - 1];
   const int64_t least = queue.device == PSM_CPU ? kMinBatchMemberWorkCpu : kMinBatchMemberWorkGpu;
   return n * item_size(dtype) < kMinBatchMemberBytes || a.nnz + a.rows + a.columns < least / n;
@@ -158,16 +160,18 @@ void spmm(Queue& queue, const psm_sparse* a, const psm_array* b, const psm_spmm_
 
   const psm_array given = rows_first(*b, contracts_last(options));
   const psm_array target = rows_first(*out, options.dense_first);
-  const bool widen = should_widen(queue, shape, given, target, dtype);
+  const bool conjugates = options.adjoint_b && kind_of(b->dtype) == Kind::complex;
+  const bool reads_in_place = is_usable(queue, given, dtype) && !conjugates;
+  const bool writes_in_place = is_usable(queue, target, dtype) && !may_overlap(*a, target) &&
+                               !(reads_in_place && may_overlap(given, target));
+  const bool widen =
+      should_widen(queue, shape, given, target, dtype, reads_in_place && writes_in_place);
   const int outermost = widen ? given.ndim - 2 : 0;
-  const Array dense = widen ? allocate_like(queue, given, dtype, outermost)
-                            : usable(queue, given, dtype, options.adjoint_b);
-  if (widen) copy(queue, given, dense, options.adjoint_b);
+  const bool copies = widen || !reads_in_place;
+  const Array dense = copies ? allocate_like(queue, given, dtype, outermost) : Array(given);
+  if (copies) copy(queue, given, dense, conjugates);
 
-  if (!widen && is_usable(queue, target, dtype) && !may_overlap(dense, target) &&
-      !may_overlap(*a, target)) {
-    return multiply(queue, sparse, dense, target, job);
-  }
+  if (writes_in_place && !widen) return multiply(queue, sparse, dense, target, job);
   const Array result = allocate_like(queue, target, dtype, outermost);
   if (!equals(job.beta, 0)) copy(queue, target, result);
   multiply(queue, sparse, dense, result, job);

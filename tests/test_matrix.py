@@ -3,6 +3,7 @@
 import copy
 import gc
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -176,6 +177,12 @@ def test_pickle_and_copy(place, dtype):
     a = entries.build(place).H
     for twin in pickle.loads(pickle.dumps(a)), copy.copy(a), copy.deepcopy(a):
         assert_holds(twin, entries.H, place.device)
+
+
+def test_a_stored_pickle_of_version_1_opens():
+    a = pickle.loads((Path(__file__).parent / "data" / "matrix-v1.pickle").read_bytes())
+    rows, columns = np.int32([[2, 0, 2], [0, 1, 0]])
+    assert_holds(a, Entries(rows, columns, np.float32([1.5, -2, 4]), (3, 2)), "cpu")
 
 
 def test_pickle_is_checked_on_load(place, entries):

@@ -61,3 +61,12 @@ def test_cancelling_rows_a_hundred_times(place, form):
     a = Entries(rows, columns, values, (5, 40_000)).build(place, form)
     b = np.ones((40_000, 8), np.float32)
     assert len({place.spmm(a, b).tobytes() for _ in range(100)}) == 1
+
+
+def test_a_batch_that_lines_up(place):
+    """Its columns make one wide product, whether or not they must be copied first."""
+    rng, entries = random_floats("dense")
+    a = entries.build(place)
+    x = random_array(rng, (3, 160, entries.shape[0]), np.float32)
+    results = [place.get(place.put(shifted(x, offset)) @ a) for offset in (0, 1)]
+    assert results[0].tobytes() == results[1].tobytes()

@@ -1,0 +1,139 @@
+"""Each CPU schedule at the edges of its kernels: every width, every type, no byte too many."""
+
+import ctypes
+import mmap
+import sys
+
+import numpy as np
+import pytest
+import scipy.sparse
+
+import pysparsemm as psm
+from reference import KERNEL_TYPES
+from strategies import shifted
+from structures import drawn, small_integers, stencil, uniform
+
+WIDTHS = [1, 2, 3, 4, 5, 8, 13, 16, 17, 32, 47, 64, 129, 300]
+
+
+def with_loose_entries(rng):
+    rows, columns, _ = uniform(rng, 300, 280, 0.1)
+    others = drawn(rng, 300, 3000, 1500)
+    return np.append(rows, others[0]), np.append(columns, others[1]), (300, 3000)
+
+
+def with_long_row(rng):
+    rows, columns, shape = drawn(rng, 40, 900, 400)
+    return np.append(rows, [7] * 33_000), np.append(columns, np.arange(33_000) % 900), shape
+
+
+SCHEDULES = {
+    "rows": lambda rng: drawn(rng, 500, 4000, 3000, row_skew=5),
+    "ordered rows": lambda rng: drawn(rng, 33_000, 70, 40_000),
+    "tiles": lambda rng: uniform(rng, 1100, 300, 0.06),
+    "tiles and loose entries": with_loose_entries,
+    "pairs": lambda rng: stencil(150, range(-4, 5), 2),
+    "fives": lambda rng: stencil(60, range(-2, 3), 5),
+    "long twins": lambda rng: uniform(rng, 11, 1100, 1),
+    "long row": with_long_row,
+}
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(2)
+
+
+@pytest.fixture(params=SCHEDULES)
+def csr(request, rng):
+    """Of small integers, with duplicates kept."""
+    rows, columns, shape = SCHEDULES[request.param](rng)
+    order = np.argsort(rows, kind="stable")
+    indptr = np.searchsorted(rows[order], np.arange(shape[0] + 1)).astype(np.int32)
+    arrays = small_integers(rng, len(rows)), columns[order].astype(np.int32), indptr
+    return scipy.sparse.csr_array(arrays, shape)
+
+
+def widths_for(a):
+    return [n for n in WIDTHS if n * a.shape[0] < 2**20]
+
+
+def before_guard_page(x):
+    """A copy of `x` that ends where unreadable memory starts."""
+    size = -(-x.nbytes // mmap.PAGESIZE) * mmap.PAGESIZE
+    pages = np.frombuffer(mmap.mmap(-1, size + mmap.PAGESIZE), np.uint8)
+    guard = ctypes.c_void_p(pages.ctypes.data + size)
+    assert ctypes.CDLL(None).mprotect(guard, ctypes.c_size_t(mmap.PAGESIZE), 0) == 0
+    copy = pages[size - x.nbytes : size].view(x.dtype).reshape(x.shape)
+    copy[...] = x
+    return copy
+
+
+def borrowed(a, dtype, index_type):
+    """`a` on guarded arrays, set past SciPy's own choice of types."""
+    a = a.copy()
+    a.data = before_guard_page(a.data.astype(dtype))
+    a.indices, a.indptr = (before_guard_page(x.astype(index_type)) for x in (a.indices, a.indptr))
+    return a
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs mprotect")
+@pytest.mark.parametrize("dtype", KERNEL_TYPES, ids=str)
+def test_every_width_stays_inside_its_arrays(csr, rng, dtype):
+    unit = 1 + 2j if dtype.kind == "c" else 1
+    csr = csr * unit
+    prepared = psm.SparseMatrix.from_csr(csr.indptr, csr.indices, csr.data.astype(dtype), csr.shape)
+    csc = csr.tocsc()
+    operands = [prepared, *(borrowed(a, dtype, i) for a in (csr, csc) for i in ("i4", "i8"))]
+    rows = np.arange(csr.shape[0]).repeat(np.diff(csr.indptr))
+    for n in widths_for(csr):
+        x, b = (small_integers(rng, (length, n)) * unit for length in csr.shape)
+        product = (csr @ b).astype(dtype)
+        dots = np.einsum("ij,ij->i", x[rows[-600:]], b[csr.indices[-600:]]).astype(dtype)
+        x, b = (before_guard_page(factor.astype(dtype)) for factor in (x, b))
+        for a in operands:
+            out = before_guard_page(np.full(product.shape, 77, dtype))
+            assert (psm.spmm(a, b, out=out) == product).all(), f"n={n}, {a!r}"
+        for a in operands[:3]:
+            assert (psm.sddmm(a, x, b)[-600:] == dots).all(), f"n={n}, {a!r}"
+
+
+def test_bits_follow_neither_threads_nor_addresses(csr, rng, set_threads):
+    csr.data = rng.standard_normal(csr.nnz, np.float32)
+    operands = [psm.SparseMatrix(csr), csr, csr.tocsc()]
+    for n in [1, 8, 32, 130, 1100][: 3 if csr.shape[0] > 2000 else None]:
+        b = rng.standard_normal((csr.shape[1], n), np.float32)
+        seen = set()
+        for threads, offset in [(1, 0), (2, 16), (5, 4), (64, 0)]:
+            set_threads(threads)
+            seen.add(b"".join(psm.spmm(a, shifted(b, offset)).tobytes() for a in operands))
+        assert len(seen) == 1, f"n={n}"
+
+
+@pytest.mark.parametrize("form", ["csr", "csc", "coo"])
+def test_few_entries_read_few_rows_of_a_strided_operand(rng, form):
+    """The operand would take 400 GB if it were made contiguous."""
+    k, n = 2**20, 10**5
+    line = small_integers(rng, k + 2 * n)
+    b = np.lib.stride_tricks.as_strided(line, (k, n), (4, 8))
+    a = scipy.sparse.coo_array((np.float32([2, 3, 4]), ([2, 0, 2], [5, k - 1, 9])), (3, k))
+    for operand in a.asformat(form), psm.SparseMatrix(a):
+        expected = [3 * b[k - 1], 0 * b[0], 2 * b[5] + 4 * b[9]]
+        assert (psm.spmm(operand, b) == expected).all()
+    dots = [b[row] @ b[column] for row, column in zip(a.row, a.col, strict=True)]
+    assert (psm.sddmm(a, b[:3], b) == dots).all()
+
+
+@pytest.mark.parametrize("form", ["csr", "csc"])
+@pytest.mark.parametrize("length", [500, 4000, 32_768, 32_769, 200_000])
+def test_tenths_in_rows_of_any_length(form, length):
+    a = scipy.sparse.csr_array(np.full((3, length), 0.1, np.float32)).asformat(form)
+    for n in 1, 8, 100:
+        for operand in a, psm.SparseMatrix(a):
+            result = psm.spmm(operand, np.ones((length, n), np.float32))
+            np.testing.assert_allclose(result, length * 0.1, rtol=1e-5)
+
+
+def test_a_prepared_matrix_is_at_most_three_times_its_csr(csr):
+    a = psm.SparseMatrix(csr)
+    assert a.nbytes <= 3 * (csr.data.nbytes + csr.indices.nbytes + csr.indptr.nbytes)
