@@ -15,8 +15,8 @@ struct Census {
 };
 
 const Census& census() {
-  static const Lazy<Census> once;
-  return once.get([] {
+  static const auto* const once = new Lazy<Census>;  // Outlives threads that run on at exit.
+  return once->get([] {
     Census result;
     result.error = cudaGetDeviceCount(&result.count);
     if (result.error != cudaSuccess) result.count = 0;
@@ -47,10 +47,13 @@ Device describe(int ordinal) {
     check_cuda(cudaDeviceGetAttribute(&value, name, ordinal));
     return value;
   };
+  size_t free_bytes, total_bytes;
+  check_cuda(cudaMemGetInfo(&free_bytes, &total_bytes));
   Device device{ordinal,
                 attribute(cudaDevAttrMultiProcessorCount),
                 attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin),
                 attribute(cudaDevAttrL2CacheSize),
+                static_cast<int64_t>(total_bytes),
                 kernel_architecture() >= 90,
                 nullptr};
   check_cuda(cudaStreamCreateWithFlags(&device.private_stream, cudaStreamNonBlocking));

@@ -26,7 +26,7 @@ struct Device {
   int ordinal;
   int multiprocessors;
   int shared_bytes;  // The most that one block can have.
-  int64_t l2_bytes;
+  int64_t l2_bytes, memory_bytes;
   // Whether the kernels that run here can be launched while the one before them finishes.
   bool overlaps_launches;
   cudaStream_t private_stream;

@@ -44,19 +44,24 @@ Pool::Pool(const Device& device) : device_(device) {
 }
 
 void* Pool::allocate_from_cuda(int64_t capacity, cudaStream_t stream) {
+  const auto refuse = [&] {
+    fail(PSM_MEMORY_ERROR, "out of memory on cuda:", device_.ordinal, " when asking for ", capacity,
+         " bytes");
+  };
+  if (capacity > device_.memory_bytes) refuse();
   const BesideCapture beside;
   shrink_recent(kRecentCount, kRecentBytes);
   void* address;
   cudaError_t error = cudaMallocFromPoolAsync(&address, capacity, handle_, stream);
   if (error == cudaErrorMemoryAllocation) {
+    cudaGetLastError();
     trim();
     error = cudaMallocFromPoolAsync(&address, capacity, handle_, stream);
   }
   if (error == cudaErrorMemoryAllocation) {
     cudaGetLastError();
     trim();  // A failed request may leave the pool holding all that it could get.
-    fail(PSM_MEMORY_ERROR, "out of memory on cuda:", device_.ordinal, " when asking for ", capacity,
-         " bytes");
+    refuse();
   }
   check_cuda(error);
   return address;

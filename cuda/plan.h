@@ -64,6 +64,7 @@ struct alignas(8) Bundle {
 struct Tiles {
   int32_t count, height;
   int32_t team_bits;
+  int32_t longest_steps;  // Of any bundle: the entries that one of its lanes takes.
   int32_t bundles_per_tile, chunks;
   int64_t slots;   // Of `columns`, and of the packed values.
   Buffer pieces;   // Piece[bundles][teams], longest first in each tile.

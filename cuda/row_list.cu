@@ -11,8 +11,8 @@ namespace {
 // Rows this short end within two steps of a kernel, so sorting them would gain nothing.
 constexpr int kShortClass = 3;
 constexpr int kLastClass = kLengthClasses - 1;
-// Rows are even if none is longer than this many means; keeping their order then gains more.
-constexpr int kEvenRatio = 3;
+// Fewer rows run in a wave or two, which ends with its longest row.
+constexpr int64_t kManyRows = 1 << 16;
 constexpr int kSurveyThreads = 256;
 
 struct Survey {
@@ -77,6 +77,12 @@ Buffer sort_rows(StreamQueue& queue, const int64_t* offsets, int64_t rows) {
   return order;
 }
 
+// Even rows keep their order. Many rows gain more from that, since `b` must then come from memory.
+int64_t longest_even_row(int64_t rows, int64_t mean) {
+  const int64_t chance = 3 * mean / 2 + 12;  // As much as random rows of small means vary.
+  return rows >= kManyRows ? std::max(chance, 3 * mean) : chance;
+}
+
 // Slots are handed out in no fixed order; a result does not depend on which it passes through.
 void list_pieces(StreamQueue& queue, int32_t whole_rows, RowList& list) {
   const int64_t* offsets = list.offsets;
@@ -115,8 +121,7 @@ RowList list_rows(StreamQueue& queue, const int64_t* offsets, int64_t rows, int6
   const Survey survey = survey_rows(queue, list);
   list.longest = survey.longest;
   const int64_t mean = divide_up(entries, std::max<int64_t>(rows, 1));
-  if (survey.cut_count == 0 &&
-      list.longest <= std::max<int64_t>(1 << kShortClass, kEvenRatio * mean)) {
+  if (survey.cut_count == 0 && list.longest <= longest_even_row(rows, mean)) {
     list.ordinary_length = list.longest;
     list.ordinary_mean = mean;
     return list;

@@ -11,9 +11,9 @@ namespace {
 
 // From one load of entries, to what float32 can add up without losing accuracy.
 constexpr int kMinChainBits = 2, kMaxChainBits = 8;
-constexpr int kSmallBlockBits = 7, kBlockBits = 8, kLargeBlockBits = 9;
+constexpr int kWarpBits = 5, kSmallBlockBits = 7, kBlockBits = 8, kLargeBlockBits = 9;
 static_assert(1 << kLargeBlockBits == kMaxTeamThreads);
-static_assert(kLengthClasses - 1 - (kBlockBits - 5) <= kMaxChainBits + 1,
+static_assert(kLengthClasses - 1 - (kBlockBits - kWarpBits) <= kMaxChainBits + 1,
               "a block of the widest groups must keep the longest piece to chains of 512");
 
 int class_of(int64_t length) { return std::bit_width<uint64_t>(std::max<int64_t>(length, 1) - 1); }
@@ -60,25 +60,33 @@ int steady_chain_bits(const Demand& demand) {
   return std::min(3 + demand.lane_bits * 4 / 3 + demand.extra_chain_bits, kMaxChainBits);
 }
 
-// Equal blocks do best when they all run at once: a second wave costs as much as the first.
-Schedule deal_even(const Device& device, const RowList& list, const Demand& demand) {
-  const int64_t wave = int64_t{device.multiprocessors} * demand.resident_threads;
-  const int64_t unshared = list.rows * demand.slices << demand.lane_bits;
-  const int length_class = class_of(list.ordinary_mean);
-  if (unshared > wave) {
-    // A lone narrow group would use half of each sector of entries that it loads.
-    const int halved =
-        demand.lane_bits <= 1 ? std::max(length_class - 1, kMinChainBits + 1) : kMaxChainBits;
-    return deal(list, demand, kBlockBits, std::min(steady_chain_bits(demand), halved));
-  }
+// A few narrow groups would use only part of each sector of entries that they load.
+int coalescing_chain_bits(const Demand& demand, int length_class) {
+  if (demand.lane_bits > 1) return kMaxChainBits;
+  return std::max(length_class - (demand.lane_bits == 0 ? 3 : 1), kMinChainBits + 1);
+}
 
-  const int chain_bits = std::clamp<int>(
-      length_class + 1 - std::bit_width<uint64_t>(wave / unshared), kMinChainBits, kMaxChainBits);
-  // Large blocks that just fill the GPU cannot be spread unevenly, as small ones can.
-  const Schedule large = deal(list, demand, kLargeBlockBits, chain_bits);
+// Equal blocks do best when they just fill the GPU once.
+Schedule deal_even(const Device& device, const RowList& list, const Demand& demand) {
+  const double wave = static_cast<double>(device.multiprocessors) * demand.resident_threads;
+  const double unshared = static_cast<double>(list.rows) * (demand.slices << demand.lane_bits);
+  const int length_class = class_of(list.ordinary_mean);
+  const int most = std::min(coalescing_chain_bits(demand, length_class), kMaxChainBits);
+  if (unshared > wave) {
+    const int within_a_warp = length_class + demand.lane_bits - kWarpBits;
+    return deal(list, demand, kBlockBits,
+                std::min(std::max(steady_chain_bits(demand), within_a_warp), most));
+  }
+  const auto chain_bits_within = [&](double threads) {
+    return std::clamp(length_class - std::ilogb(threads / unshared), kMinChainBits, most);
+  };
+  // Large blocks that fill every place cannot be spread unevenly, as small ones can.
+  const Schedule large = deal(list, demand, kLargeBlockBits, chain_bits_within(wave));
   const int64_t places = device.multiprocessors * (demand.resident_threads >> kLargeBlockBits);
   const int64_t blocks = large.blocks * demand.slices;
   if (blocks <= places && 4 * blocks > 3 * places) return large;
+  // A wave that spills over a little does better than one that is half empty.
+  const int chain_bits = chain_bits_within(wave * std::numbers::sqrt2);
   const int team_bits = demand.lane_bits + class_of(list.ordinary_length) - chain_bits;
   return deal(list, demand, team_bits > kSmallBlockBits ? kBlockBits : kSmallBlockBits, chain_bits);
 }
@@ -93,8 +101,13 @@ int filling_chain_bits(const Device& device, const RowList& list, const Demand& 
 // Unequal blocks even out over a wave or two, since the longest start first.
 Schedule deal_uneven(const Device& device, const RowList& list, const Demand& demand) {
   const int most = std::max(steady_chain_bits(demand), 4);
-  return deal(list, demand, kBlockBits,
-              std::clamp(filling_chain_bits(device, list, demand), kMinChainBits, most));
+  const int chain_bits = std::clamp(filling_chain_bits(device, list, demand), kMinChainBits, most);
+  const Schedule schedule = deal(list, demand, kBlockBits, chain_bits);
+  // A few long rows fill the GPU only with larger teams.
+  const bool is_thin = (schedule.blocks * demand.slices << kBlockBits) <
+                       device.multiprocessors * demand.resident_threads;
+  const bool is_cramped = class_of(list.longest) + demand.lane_bits - chain_bits > kBlockBits;
+  return is_thin && is_cramped ? deal(list, demand, kLargeBlockBits, chain_bits) : schedule;
 }
 
 }  // namespace
@@ -106,9 +119,10 @@ Demand demand_for(int64_t vectors, int most_lane_bits, int resident_threads) {
 
 Schedule make_schedule(StreamQueue& queue, const RowList& list, Demand demand) {
   if (list.pieces) queue.reads(list.pieces);
+  const int64_t pieces = list.rows - list.cut_count + list.slot_count;
   // A row goes to one block, so a few rows reach every multiprocessor only in narrower slices.
   while (kVectorBytes << demand.lane_bits > kLineBytes &&
-         (list.rows + list.slot_count) * demand.slices < queue.hardware.multiprocessors) {
+         pieces * demand.slices < 3 * queue.hardware.multiprocessors / 2) {
     --demand.lane_bits;
     demand.slices *= 2;
   }

@@ -43,13 +43,10 @@ struct Operands {
 };
 
 // Quads are aligned, so they may include entries before the piece or after it.
-template <int kBatch, bool kStream, class E>
+template <int kBatch, class E>
 __device__ Vector<E, kBatch> load_entries(const E* from, int slot, int length) {
   Vector<E, kBatch> result{};
-  if constexpr (kBatch == kQuad && kStream && sizeof(E) == 4) {
-    if (slot < length)
-      result = reinterpret<Vector<E, kBatch>>(__ldcs(reinterpret_cast<const uint4*>(from)));
-  } else if constexpr (kBatch == kQuad) {
+  if constexpr (kBatch == kQuad) {
     if (slot < length) result = *reinterpret_cast<const Vector<E, kBatch>*>(from);
   } else {
 #pragma unroll
@@ -85,8 +82,7 @@ __global__ void __maxnreg__(kPadded ? Form::kRegisters : 64)
                 const __grid_constant__ Output<Reducer> output) {
   using T = typename Reducer::Value;
   constexpr int N = Form::kRun, W = Form::kRuns, U = Form::kBatch;
-  // A single column of `b` may fit in L1, if the entries pass through without displacing it.
-  constexpr bool kStream = std::is_same_v<Form, ColumnForm<T>>;
+
   const Task task = find_task(schedule);
   const Span<N, W> span(task.seat, output.n, kPadded);
   const T* b[W];
@@ -100,7 +96,7 @@ __global__ void __maxnreg__(kPadded ? Form::kRegisters : 64)
   int slot = task.seat.group * U - (U == kQuad ? task.piece.begin % kQuad : 0);
   const int32_t* columns = in.columns + (task.piece.begin + slot);
   const T* values = in.values + (task.piece.begin + slot);
-  auto column = load_entries<U, kStream>(columns, slot, length);
+  auto column = load_entries<U>(columns, slot, length);
   wait_for_earlier_kernels();
 
   Accumulators<Reducer, N> result[W];
@@ -118,9 +114,9 @@ __global__ void __maxnreg__(kPadded ? Form::kRegisters : 64)
       for (int w = 0; w < W; ++w)
         x[u][w] = load_run<N, kPadded>(in, b[w], row, span, span.read_from(w));
     }
-    const auto value = load_entries<U, kStream>(values, slot, length);
+    const auto value = load_entries<U>(values, slot, length);
     columns += stride;
-    column = load_entries<U, kStream>(columns, slot + stride, length);
+    column = load_entries<U>(columns, slot + stride, length);
 #pragma unroll
     for (int u = 0; u < U; ++u) {
 #pragma unroll
@@ -183,10 +179,8 @@ void multiply_by_rows(StreamQueue& queue, const SparseOperand& a, const Product&
                                            has_short_rows || has_wide_values ? 4 : 3);
       }
     }
-    run<Reducer, UsualForm<T>>(queue, a, job, partials, padded,
-                               outgrows_l2                     ? 3
-                               : list.longest > kLongRowLength ? 4
-                                                               : 5);
+    const int most_lane_bits = outgrows_l2 ? 3 : list.longest > kLongRowLength ? 4 : 5;
+    run<Reducer, UsualForm<T>>(queue, a, job, partials, padded, most_lane_bits);
   });
   if (!scratch) return;
   queue.reads(list.cut_rows);

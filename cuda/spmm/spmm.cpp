@@ -13,6 +13,8 @@ constexpr int64_t kMaxColumns = 1 << 18;
 // A block must use each line of its tile this often, to pay for loading it and for merging.
 // It must also do enough to pay for a start that overlaps no other kernel.
 constexpr int64_t kMinTileReuse = 8, kMinTileWork = 6400;
+// While one warp alone takes a step, a busy block does this many entries.
+constexpr int64_t kLoneStepWork = 128;
 // The lanes beyond a row's end work in vain, so lines must be at least this full.
 constexpr double kMinLineFill = 0.7;
 // With fewer bytes of `b` to load, a launch's latency is all that counts, and the plain kernel has
@@ -21,9 +23,11 @@ constexpr double kMinStackedBytes = 24e6;
 
 bool prefers_tiles(const Structure& a, const Tiles& tiles, int64_t row_bytes) {
   const int64_t slices = (row_bytes + kLineBytes - 1) / kLineBytes;
-  return row_bytes >= kMinLineFill * kLineBytes * slices &&
-         a.nnz * slices >= std::max(kMinTileReuse * tiles.height, kMinTileWork) * tiles.chunks &&
-         2 * slices * tiles.bundles_per_tile * tiles.count >= kBundlesPerChunk * tiles.chunks;
+  const int64_t work = a.nnz * slices / tiles.chunks;
+  const int64_t bundles = slices * tiles.bundles_per_tile * tiles.count / tiles.chunks;
+  return row_bytes >= kMinLineFill * kLineBytes * slices && 2 * bundles >= kBundlesPerChunk &&
+         work >= std::max({kMinTileReuse * tiles.height, kMinTileWork,
+                           kLoneStepWork * tiles.longest_steps});
 }
 
 // As many whole lines as keep the partial results in L2.

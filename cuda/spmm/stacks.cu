@@ -13,6 +13,8 @@ namespace {
 template <class T>
 constexpr int kRegisters = sizeof(T) == 4 ? 80 : 128;
 constexpr int kRegisterFile = 1 << 16;
+// What a block may have without asking for more.
+constexpr int kPlainSharedBytes = 48 << 10;
 
 template <class T>
 struct Operands {
@@ -106,7 +108,10 @@ void multiply_by_stacks(StreamQueue& queue, const SparseOperand& a, const Produc
     using T = typename Reducer::Value;
     constexpr int N = kVectorLength<T>;
     constexpr int kResidentThreads = kRegisterFile / kRegisters<T> / 256 * 256;
-    Demand demand = demand_for(divide_up<int64_t>(job.n, N), 5, kResidentThreads);
+    constexpr int kMergedBytes = kStackRows * sizeof(Accumulators<Reducer, N>);
+    constexpr int kMostLaneBits = is_16_bit_float<T> ? 4 : 5;
+    static_assert((kMaxTeamThreads / kWarp << kMostLaneBits) * kMergedBytes <= kPlainSharedBytes);
+    Demand demand = demand_for(divide_up<int64_t>(job.n, N), kMostLaneBits, kResidentThreads);
     demand.extra_chain_bits = 1;
     const Schedule schedule = make_schedule(queue, stacks.list, demand);
     // Narrower groups are in teams that read whole lines anyway.
@@ -119,8 +124,7 @@ void multiply_by_stacks(StreamQueue& queue, const SparseOperand& a, const Produc
                          static_cast<uint32_t>(job.b.row_stride * sizeof(T)),
                          static_cast<uint32_t>(a.structure.rows),
                          prefetches};
-    launch(queue, stacks_kernel<Reducer>,
-           grid_of(schedule, kStackRows * sizeof(Accumulators<Reducer, N>)), schedule, in,
+    launch(queue, stacks_kernel<Reducer>, grid_of(schedule, kMergedBytes), schedule, in,
            Output<Reducer>(queue.hardware, job, a.structure.rows, {}));
   });
 }

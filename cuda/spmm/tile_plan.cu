@@ -70,18 +70,26 @@ Buffer sorted_pieces(StreamQueue& queue, const Structure& csr, const Tiles& tile
   return result;
 }
 
-// Sets `bundles`, `bounds` and `slots`.
+// The longest bundle follows the totals, so that one wait brings both to the host.
+struct Ending {
+  Bundle totals;
+  uint32_t longest_steps;
+};
+
+// Sets `bundles`, `bounds`, `slots` and `longest_steps`.
 void measure_bundles(StreamQueue& queue, Tiles& tiles) {
   const int32_t per_tile = tiles.bundles_per_tile, total = per_tile * tiles.count;
   const int32_t team = 1 << tiles.team_bits, chunks = tiles.chunks;
-  tiles.bundles = queue.allocate_for<Bundle>(total + 1);
+  tiles.bundles = queue.allocate_filled(total * sizeof(Bundle) + sizeof(Ending), 0);
   tiles.bounds = queue.allocate_for<int32_t>(chunks + 1);
   const Piece* pieces = tiles.pieces->as<Piece>();
   Bundle* bundles = tiles.bundles->as<Bundle>();
+  Ending* ending = reinterpret_cast<Ending*>(bundles + total);
   int32_t* bounds = tiles.bounds->as<int32_t>();
   const int load_cost = kLineLoadCost * tiles.height / kWarp;
   for_each(queue, total + 1, [=] __device__(int32_t i) {
     const uint32_t steps = i < total ? divide_up(pieces[i * (kWarp / team)].length, team) : 0;
+    if (i % per_tile == 0) atomicMax(&ending->longest_steps, steps);
     bundles[i] = {divide_up<uint32_t>(steps, kQuad),
                   steps + kBundleCost + (i % per_tile == 0 && i > 0 ? load_cost : 0)};
   });
@@ -92,7 +100,9 @@ void measure_bundles(StreamQueue& queue, Tiles& tiles) {
       return (int64_t{bundles[i].cost_before} + bundles[i + 1].cost_before) / 2 >= start;
     });
   });
-  tiles.slots = int64_t{queue.read(bundles + total).quads_before} * kWarp * kQuad;
+  const Ending found = queue.read(ending);
+  tiles.slots = int64_t{found.totals.quads_before} * kWarp * kQuad;
+  tiles.longest_steps = found.longest_steps;
 }
 
 // Writes each lane's entries in the order that it reads them: read(slot, tile), or `absent`.
