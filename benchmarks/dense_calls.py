@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -46,7 +47,7 @@ def check(p: DenseProblem, name: str) -> None:
     p.reset()
     result = p.calls[name]()
     result = p.out if result is None else result
-    result = to_tensor(result[...])  # The index makes an array of a NumPy scalar.
+    result = to_tensor(np.asarray(result) if isinstance(result, np.generic) else result)
     if result.shape != p.expected.shape:
         raise ValueError(f"wrong shape {tuple(result.shape)}")
     error, largest = float((p.expected - result).abs().max()), float(p.expected.abs().max())
