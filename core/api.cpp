@@ -84,6 +84,48 @@ psm_status psm_sddmm_shape(const psm_sparse* a, const psm_array* x, const psm_ar
   return guarded([&] { sddmm_shape(a, x, y, required(result, "result")); });
 }
 
+psm_status psm_reduce_axes(psm_context context, const psm_array* x, psm_reduce_options options,
+                           const psm_array* out) {
+  return on_queue(context, [&](Queue& queue) { reduce(queue, x, options, out); });
+}
+
+psm_status psm_reduce_axes_shape(const psm_array* x, psm_reduce_options options,
+                                 psm_array* result) {
+  return guarded([&] { reduce_shape(x, options, required(result, "result")); });
+}
+
+psm_status psm_index_select(psm_context context, const psm_array* x, int32_t axis,
+                            const psm_array* index, const psm_array* out) {
+  return on_queue(context, [&](Queue& queue) { index_select(queue, x, axis, index, out); });
+}
+
+psm_status psm_index_select_shape(const psm_array* x, int32_t axis, const psm_array* index,
+                                  psm_array* result) {
+  return guarded([&] { index_select_shape(x, axis, index, required(result, "result")); });
+}
+
+psm_status psm_index_add(psm_context context, const psm_array* x, int32_t axis,
+                         const psm_array* index, const psm_array* source, psm_scalar alpha,
+                         const psm_array* out) {
+  return on_queue(context, [&](Queue& queue) {
+    index_write(queue, IndexOperation::add, x, axis, index, source, alpha, out);
+  });
+}
+
+psm_status psm_index_copy(psm_context context, const psm_array* x, int32_t axis,
+                          const psm_array* index, const psm_array* source, const psm_array* out) {
+  return on_queue(context, [&](Queue& queue) {
+    index_write(queue, IndexOperation::copy, x, axis, index, source, {}, out);
+  });
+}
+
+psm_status psm_index_fill(psm_context context, const psm_array* x, int32_t axis,
+                          const psm_array* index, psm_scalar value, const psm_array* out) {
+  return on_queue(context, [&](Queue& queue) {
+    index_write(queue, IndexOperation::fill, x, axis, index, nullptr, value, out);
+  });
+}
+
 psm_status psm_copy(psm_context context, const psm_array* x, const psm_array* out) {
   return on_queue(context, [&](Queue& queue) {
     accept_input(queue, checked(x, "x"), "x");

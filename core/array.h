@@ -55,17 +55,39 @@ struct Axes {
 // that are adjacent in both arrays. At least one axis remains.
 Axes fold_axes(const psm_array& from, const psm_array& to, int skipped = -1);
 
+inline int64_t position_count(const Axes& axes, int count) {
+  int64_t total = 1;
+  for (int axis = 0; axis < count; ++axis) total *= axes.shape[axis];
+  return total;
+}
+
+// In bytes, in each array.
+struct Offsets {
+  int64_t from, to;
+};
+
+// Of a position on the first `count` axes, in row-major order. One axis takes no division.
+PSM_INLINE Offsets offsets_of(const Axes& axes, int count, int64_t position) {
+  Offsets offsets{};
+#ifdef __CUDA_ARCH__
+#pragma unroll 1
+#endif
+  for (int axis = count - 1; axis >= 0; --axis) {
+    const int64_t outer = axis ? uint64_t(position) / uint64_t(axes.shape[axis]) : 0;
+    const int64_t index = position - outer * axes.shape[axis];
+    offsets.from += index * axes.from[axis];
+    offsets.to += index * axes.to[axis];
+    position = outer;
+  }
+  return offsets;
+}
+
 // Calls visit(offset in `from`, offset in `to`) for each position on the first `count` axes.
 template <class Visit>
 void for_each_position(const Axes& axes, int count, Visit&& visit) {
-  int64_t total = 1;
-  for (int axis = 0; axis < count; ++axis) total *= axes.shape[axis];
+  const int64_t total = position_count(axes, count);
   for (int64_t position = 0; position < total; ++position) {
-    int64_t rest = position, from = 0, to = 0;
-    for (int axis = count - 1; axis >= 0; rest /= axes.shape[axis--]) {
-      from += rest % axes.shape[axis] * axes.from[axis];
-      to += rest % axes.shape[axis] * axes.to[axis];
-    }
+    const auto [from, to] = offsets_of(axes, count, position);
     visit(from, to);
   }
 }

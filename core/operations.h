@@ -1,7 +1,7 @@
 // The fronts: each checks its arguments once, for every device, and hands over plain jobs.
 #pragma once
 
-#include "core/queue.h"
+#include "core/strided_jobs.h"
 
 namespace psm {
 
@@ -13,5 +13,17 @@ void spmm(Queue& queue, const psm_sparse* a, const psm_array* b, const psm_spmm_
 void sddmm_shape(const psm_sparse* a, const psm_array* x, const psm_array* y, psm_array& result);
 void sddmm(Queue& queue, const psm_sparse* a, const psm_array* x, const psm_array* y,
            const psm_array* out);
+
+void reduce_shape(const psm_array* x, const psm_reduce_options& options, psm_array& result);
+void reduce(Queue& queue, const psm_array* x, const psm_reduce_options& options,
+            const psm_array* out);
+
+void index_select_shape(const psm_array* x, int axis, const psm_array* index, psm_array& result);
+void index_select(Queue& queue, const psm_array* x, int axis, const psm_array* index,
+                  const psm_array* out);
+// `scalar` is the alpha of "add" or the value of "fill", which has no `source`.
+void index_write(Queue& queue, IndexOperation operation, const psm_array* x, int axis,
+                 const psm_array* index, const psm_array* source, psm_scalar scalar,
+                 const psm_array* out);
 
 }  // namespace psm

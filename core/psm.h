@@ -44,7 +44,8 @@ typedef enum psm_dtype {
 } psm_dtype;
 
 typedef enum psm_format { PSM_CSR = 0, PSM_CSC, PSM_COO } psm_format;
-typedef enum psm_reduce { PSM_SUM = 0, PSM_MEAN, PSM_MAX, PSM_MIN } psm_reduce;
+/* PSM_PROD is for psm_reduce_axes alone. */
+typedef enum psm_reduce { PSM_SUM = 0, PSM_MEAN, PSM_MAX, PSM_MIN, PSM_PROD } psm_reduce;
 
 /* Where a call runs. Host operands of a GPU call are copied in and out. */
 typedef struct psm_context {
@@ -101,6 +102,12 @@ typedef struct psm_spmm_options {
   psm_scalar alpha, beta;
 } psm_spmm_options;
 
+typedef struct psm_reduce_options {
+  psm_reduce reduce;
+  uint32_t axes; /* Bit i is set to reduce axis i. */
+  int32_t keepdims;
+} psm_reduce_options;
+
 /* ---- Library ---- */
 
 int32_t psm_abi_version(void);
@@ -129,6 +136,26 @@ psm_status psm_sddmm(psm_context context, const psm_sparse* a, const psm_array* 
                      const psm_array* y, const psm_array* out);
 psm_status psm_sddmm_shape(const psm_sparse* a, const psm_array* x, const psm_array* y,
                            psm_array* result);
+
+/* As NumPy's sum, prod, mean, max or min, with the type of `out` as its `dtype`. */
+psm_status psm_reduce_axes(psm_context context, const psm_array* x, psm_reduce_options options,
+                           const psm_array* out);
+psm_status psm_reduce_axes_shape(const psm_array* x, psm_reduce_options options, psm_array* result);
+
+/* Operations on the slices of `x` along `axis` that a 1-D `index` names. Both may count from the
+ * end. `out` has the type of `x`. The three that write touch only those slices if `out` is `x`.
+ * Repeats accumulate in psm_index_add; in psm_index_copy the last wins. */
+psm_status psm_index_select(psm_context context, const psm_array* x, int32_t axis,
+                            const psm_array* index, const psm_array* out);
+psm_status psm_index_select_shape(const psm_array* x, int32_t axis, const psm_array* index,
+                                  psm_array* result);
+psm_status psm_index_add(psm_context context, const psm_array* x, int32_t axis,
+                         const psm_array* index, const psm_array* source, psm_scalar alpha,
+                         const psm_array* out);
+psm_status psm_index_copy(psm_context context, const psm_array* x, int32_t axis,
+                          const psm_array* index, const psm_array* source, const psm_array* out);
+psm_status psm_index_fill(psm_context context, const psm_array* x, int32_t axis,
+                          const psm_array* index, psm_scalar value, const psm_array* out);
 
 /* out = x, across types, layouts and devices. Each is on the host or the context's device. */
 psm_status psm_copy(psm_context context, const psm_array* x, const psm_array* out);

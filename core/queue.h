@@ -46,6 +46,11 @@ struct SparseOperand {
   const Memory* packed;  // What Queue::pack made of `values`, if anything.
 };
 
+// See core/strided_jobs.h.
+struct Reduction;
+struct Cut;
+struct Indexing;
+
 // One call's access to one device. Its work runs in the order given, and may still be running
 // when the Queue is gone. Pointers are to that device's memory unless they are named `host`.
 class Queue {
@@ -88,6 +93,12 @@ class Queue {
 
   virtual void spmm(const SparseOperand& a, const Product& job) = 0;
   virtual void sddmm(const SparseOperand& a, const Sampling& job) = 0;
+
+  virtual Cut cut(const Reduction& job) const = 0;
+  virtual void reduce(const Reduction& job) = 0;
+  // The first position whose index is outside [lowest, extent), or -1.
+  virtual int64_t first_outside(Indices index, int64_t count, int64_t lowest, int64_t extent) = 0;
+  virtual void index(const Indexing& job) = 0;
 };
 
 // cpu/ defines these. The host's queue has no state, and alone takes borrowed operands.

@@ -17,31 +17,6 @@ int64_t checked_length(const psm_array* x, const char* name) {
   return x->shape[0];
 }
 
-int64_t checked_index_length(const psm_array* x, const char* name) {
-  const int64_t length = checked_length(x, name);
-  // An empty list arrives as float64.
-  if (length > 0 && kind_of(x->dtype) != Kind::integer) {
-    fail(PSM_TYPE_ERROR, name, " must be integers, but is ", name_of(x->dtype));
-  }
-  return length;
-}
-
-// Unsigned values too large for the signed type turn negative, and so still fail the check.
-Array usable_indices(Queue& queue, const psm_array& x, const char* name) {
-  accept_input(queue, x, name);
-  const bool narrow = x.dtype == PSM_INT32 || item_size(x.dtype) < 4;
-  return usable_vector(queue, x, narrow ? PSM_INT32 : PSM_INT64);
-}
-
-std::string element_text(Queue& queue, const psm_array& x, int64_t position) {
-  int64_t value;
-  psm_array element = x;
-  element.data = static_cast<char*>(x.data) + position * x.strides[0];
-  element.shape[0] = 1;
-  copy(queue, element, vector_view(&value, 1, PSM_INT64, PSM_CPU));
-  return x.dtype == PSM_UINT64 ? text(static_cast<uint64_t>(value)) : text(value);
-}
-
 [[noreturn]] void refuse_index(Queue& queue, const psm_array& x, int64_t position, const char* axis,
                                int64_t extent) {
   fail(PSM_INDEX_ERROR, "the ", axis, " index ", element_text(queue, x, position), " of entry ",
@@ -57,6 +32,30 @@ std::string element_text(Queue& queue, const psm_array& x, int64_t position) {
 }
 
 }  // namespace
+
+int64_t checked_index_length(const psm_array* x, const char* name) {
+  const int64_t length = checked_length(x, name);
+  // An empty list arrives as float64.
+  if (length > 0 && kind_of(x->dtype) != Kind::integer) {
+    fail(PSM_TYPE_ERROR, name, " must be integers, but is ", name_of(x->dtype));
+  }
+  return length;
+}
+
+Array usable_indices(Queue& queue, const psm_array& x, const char* name) {
+  accept_input(queue, x, name);
+  const bool narrow = x.dtype == PSM_INT32 || item_size(x.dtype) < 4;
+  return usable_vector(queue, x, narrow ? PSM_INT32 : PSM_INT64);
+}
+
+std::string element_text(Queue& queue, const psm_array& x, int64_t position) {
+  int64_t value;
+  psm_array element = x;
+  element.data = static_cast<char*>(x.data) + position * x.strides[0];
+  element.shape[0] = 1;
+  copy(queue, element, vector_view(&value, 1, PSM_INT64, PSM_CPU));
+  return x.dtype == PSM_UINT64 ? text(static_cast<uint64_t>(value)) : text(value);
+}
 
 SparseShape checked_shape(const psm_sparse* a) {
   if (!a) fail(PSM_VALUE_ERROR, "a is NULL");

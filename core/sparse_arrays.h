@@ -1,9 +1,16 @@
-// Checks the arrays in which a caller gives a sparse matrix.
+// Checks arrays of indices, and those in which a caller gives a sparse matrix.
 #pragma once
 
 #include "core/transfer.h"
 
 namespace psm {
+
+// The length of a 1-D array of integers.
+int64_t checked_index_length(const psm_array* x, const char* name);
+// As contiguous int32 or int64. Unsigned values too large for that turn negative.
+Array usable_indices(Queue& queue, const psm_array& x, const char* name);
+// One element of a 1-D array of integers, for a message.
+std::string element_text(Queue& queue, const psm_array& x, int64_t position);
 
 struct SparseShape {
   int64_t rows, columns, nnz;

@@ -4,11 +4,13 @@ target_sources(
           structure.cpp thread_count.cpp
           spmm/band.cpp spmm/by_entries.cpp spmm/by_rows.cpp spmm/by_tiles.cpp spmm/long_rows.cpp spmm/output.cpp spmm/plan.cpp spmm/spmm.cpp
           spmm/tiling.cpp)
+target_sources(psm PRIVATE index/add.cpp index/index.cpp index/move.cpp reduce.cpp)
 
 # Kernels on explicit vectors gain only build time from the optimiser's own unrolling.
 set(explicit_kernels kernels/copy.cpp kernels/rows.cpp kernels/sample.cpp kernels/scatter.cpp
                      kernels/tiles.cpp)
-set(looping_kernels kernels/check.cpp kernels/totals.cpp)
+set(looping_kernels kernels/check.cpp kernels/results.cpp kernels/totals.cpp)
+list(APPEND explicit_kernels kernels/add_slices.cpp kernels/move_slices.cpp kernels/reduce.cpp)
 set_source_files_properties(
   ${explicit_kernels} PROPERTIES COMPILE_OPTIONS "-O2;-fno-tree-vectorize;-ffp-contract=fast")
 set_source_files_properties(${looping_kernels} PROPERTIES COMPILE_OPTIONS "-O3;-ffp-contract=off")

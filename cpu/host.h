@@ -18,4 +18,9 @@ Buffer pack(const SparseOperand& a, psm_dtype dtype);
 void spmm(const SparseOperand& a, const Product& job);
 void sddmm(const SparseOperand& a, const Sampling& job);
 
+Cut cut(const Reduction& job);
+void reduce(const Reduction& job);
+int64_t first_outside(Indices index, int64_t count, int64_t lowest, int64_t extent);
+void index(const Indexing& job);
+
 }  // namespace psm::cpu

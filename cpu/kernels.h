@@ -2,7 +2,7 @@
 // The rest of cpu/ is compiled once; it cuts the work and calls these through a table.
 #pragma once
 
-#include "core/jobs.h"
+#include "core/strided_jobs.h"
 
 namespace psm::cpu {
 
@@ -111,6 +111,33 @@ struct SampleTask {
   void* out;
 };
 
+// Vectors that a reduction joins among themselves before it joins them to a total.
+inline constexpr int kReduceLoads = 4;
+
+// A block of a Reduction: `batch` times `width` totals, side by side. A row's terms are
+// contiguous, and its width is 1; otherwise the columns are.
+struct ReduceTask {
+  const char* from;
+  int64_t batch, batch_stride, terms, term_stride, width;
+  void* totals;  // With room for a vector more.
+  // Each load prefetches what lies `lead` bytes on; in the last terms of columns, `last_lead`.
+  int64_t lead, last_terms, last_lead;
+};
+
+// Entries of an index: the slice of the list and the slice of the table of each.
+struct Picked {
+  int64_t count;
+  int64_t *positions, *targets;
+};
+
+// A contiguous run of `bytes` in each slice of an Indexing.
+struct Runs {
+  Rows list, table;
+  int64_t bytes;
+  bool prefetch;
+  int64_t list_lead, table_lead;  // Added to the addresses that are prefetched.
+};
+
 struct Kernels {
   const char* name;
   int vector_bytes;
@@ -136,10 +163,31 @@ struct Kernels {
   void (*finish)(const Product& job, int rows, Indices offsets, void* totals, const void* old);
 
   void (*copy)(Grid from, Grid to, int64_t rows, int64_t columns, int item_size);
-  // Whether indices[i] lies in [0, extent), for each i in [begin, end).
-  bool (*all_below)(Indices indices, int64_t begin, int64_t end, int64_t extent);
+  // Whether indices[i] lies in [lowest, extent), for each i in [begin, end).
+  bool (*all_within)(Indices indices, int64_t begin, int64_t end, int64_t lowest, int64_t extent);
   // Whether indices[i + 1] is at least indices[i] and 0, for each i in [begin, end).
   bool (*ascend)(Indices indices, int64_t begin, int64_t end);
+
+  void (*reduce_rows)(const Combination& how, const ReduceTask& task);
+  void (*reduce_columns)(const Combination& how, const ReduceTask& task);
+  void (*finish_totals)(const Combination& how, const void* totals, int64_t count, void* to);
+
+  // Appends the entries in [begin, end) whose targets lie in [low, high). The lists need a vector's
+  // room after them. It prefetches the entries `lead` further on.
+  void (*pick_slices)(const Targets& index, int64_t begin, int64_t end, int64_t low, int64_t high,
+                      int64_t lead, Picked& picked);
+  // Going from the last entry to the first, drops those whose bit, target - low, is set in `marks`,
+  // and sets the bits of the others.
+  void (*drop_marked)(Picked& picked, int64_t low, uint64_t* marks);
+  void (*move_slices)(const Picked& picked, const Runs& runs, bool to_table);
+  // Sums each stretch of equal targets in `totals`, and adds it to the table. Totals are doubles or
+  // the integers themselves, in whole vectors; they are zero before and after. One more target,
+  // unlike the last, follows the list.
+  void (*add_sorted)(const Indexing& job, const Picked& picked, const Runs& runs, void* totals);
+  // The same in two steps, for entries in any order: to a table of totals, and from its rows
+  // [low, high) to the real one.
+  void (*add_to_totals)(const Indexing& job, const Picked& picked, const Runs& runs);
+  void (*add_totals)(const Indexing& job, int64_t low, int64_t high, const Runs& runs, Rows totals);
 };
 
 // Those of the widest instruction set that the processor has and PYSPARSEMM_ISA allows.

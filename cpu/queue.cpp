@@ -1,4 +1,5 @@
 // The host as a Queue: every call is done when it returns.
+#include "core/strided_jobs.h"
 #include "cpu/host.h"
 #include "cpu/memory.h"
 #include "cpu/pool.h"
@@ -36,6 +37,13 @@ class HostQueue final : public Queue {
 
   void spmm(const SparseOperand& a, const Product& job) override { cpu::spmm(a, job); }
   void sddmm(const SparseOperand& a, const Sampling& job) override { cpu::sddmm(a, job); }
+
+  Cut cut(const Reduction& job) const override { return cpu::cut(job); }
+  void reduce(const Reduction& job) override { cpu::reduce(job); }
+  int64_t first_outside(Indices index, int64_t count, int64_t lowest, int64_t extent) override {
+    return cpu::first_outside(index, count, lowest, extent);
+  }
+  void index(const Indexing& job) override { cpu::index(job); }
 };
 
 // Never destroyed, since other threads may still be calling while the process exits.

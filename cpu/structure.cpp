@@ -28,12 +28,6 @@ int64_t first_fault(int64_t count, const Holds& holds) {
   return fault < count ? fault.load() : -1;
 }
 
-int64_t first_outside(Indices indices, int64_t count, int64_t extent) {
-  return first_fault(count, [&](int64_t begin, int64_t end) {
-    return kernels().all_below(indices, begin, end, extent);
-  });
-}
-
 // The first of `steps` steps from one index to the next that goes down, or -1.
 int64_t first_descent(Indices indices, int64_t steps) {
   return first_fault(
@@ -48,10 +42,16 @@ int64_t first_bad_offset(Indices offsets, int64_t lines, int64_t nnz) {
 
 }  // namespace
 
+int64_t first_outside(Indices indices, int64_t count, int64_t lowest, int64_t extent) {
+  return first_fault(count, [&](int64_t begin, int64_t end) {
+    return kernels().all_within(indices, begin, end, lowest, extent);
+  });
+}
+
 Faults check(const Structure& a) {
-  return {a.format == PSM_COO ? first_outside(a.major, a.nnz, a.rows)
+  return {a.format == PSM_COO ? first_outside(a.major, a.nnz, 0, a.rows)
                               : first_bad_offset(a.major, a.major_extent(), a.nnz),
-          first_outside(a.minor, a.nnz, a.minor_extent())};
+          first_outside(a.minor, a.nnz, 0, a.minor_extent())};
 }
 
 EntryReader::EntryReader(const Structure& a, int64_t begin, int64_t end)

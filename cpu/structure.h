@@ -1,6 +1,9 @@
 // Ways to walk and regroup the indices of a checked sparse matrix.
 #pragma once
 
+#include <algorithm>
+#include <vector>
+
 #include "core/queue.h"
 #include "cpu/kernels.h"
 
@@ -25,6 +28,20 @@ int64_t first_where(int64_t count, const Test& test) {
 // no period that a matrix may have.
 inline int64_t sample_position(uint64_t i, uint64_t count) {
   return static_cast<int64_t>(__uint128_t{i * 0x9e3779b97f4a7c15u} * count >> 64);
+}
+
+// Cuts [0, extent) into ranges of about equal work, where each of `work` units falls on
+// place_of(unit). Returns where each range starts, and the last ends.
+template <class PlaceOf>
+std::vector<int64_t> balanced_cuts(int64_t ranges, int64_t extent, int64_t work,
+                                   const PlaceOf& place_of) {
+  constexpr int64_t kSamplesPerRange = 64;  // Ranges then differ by about an eighth.
+  std::vector<int64_t> samples(kSamplesPerRange * ranges);
+  for (size_t i = 0; i < samples.size(); ++i) samples[i] = place_of(sample_position(i, work));
+  std::sort(samples.begin(), samples.end());
+  std::vector<int64_t> cuts(ranges + 1, extent);
+  for (int64_t i = 0; i < ranges; ++i) cuts[i] = i ? samples[i * kSamplesPerRange] : 0;
+  return cuts;
 }
 
 // The row and column of each entry, a batch at a time, whatever the format.

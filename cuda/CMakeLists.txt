@@ -19,6 +19,8 @@ target_sources(
           spmm/tiles.cu
           staging.cpp
           structure.cu)
+target_sources(psm PRIVATE index/add.cu index/check.cu index/index.cu index/move.cu
+                           reduce/columns.cu reduce/reduce.cu reduce/rows.cu)
 list(JOIN CMAKE_CUDA_ARCHITECTURES "," architectures)
 set_source_files_properties(device.cpp TARGET_DIRECTORY psm PROPERTIES COMPILE_DEFINITIONS
                             PSM_CUDA_ARCHITECTURES="${architectures}")

@@ -47,6 +47,11 @@ class StreamQueue final : public Queue {
   void spmm(const SparseOperand& a, const Product& job) override;
   void sddmm(const SparseOperand& a, const Sampling& job) override;
 
+  Cut cut(const Reduction& job) const override;
+  void reduce(const Reduction& job) override;
+  int64_t first_outside(Indices index, int64_t count, int64_t lowest, int64_t extent) override;
+  void index(const Indexing& job) override;
+
  private:
   void use(const Buffer& buffer, bool write);
   void refuse_capture() const;

@@ -14,20 +14,30 @@ void with_scratch(StreamQueue& queue, Run&& run) {
   check_cuda(run(queue.allocate(bytes)->data, bytes));
 }
 
-}  // namespace
-
-void sort_pairs(StreamQueue& queue, Buffer& keys, Buffer& values, int64_t count, int first_bit,
-                int end_bit) {
+template <class Key, class Value, class Count>
+void sort(StreamQueue& queue, Buffer& keys, Buffer& values, Count count, int first_bit,
+          int end_bit) {
   const Buffer other_keys = queue.allocate(keys->bytes),
                other_values = queue.allocate(values->bytes);
-  cub::DoubleBuffer key_pair(keys->as<uint64_t>(), other_keys->as<uint64_t>());
-  cub::DoubleBuffer value_pair(values->as<int64_t>(), other_values->as<int64_t>());
+  cub::DoubleBuffer key_pair(keys->as<Key>(), other_keys->as<Key>());
+  cub::DoubleBuffer value_pair(values->as<Value>(), other_values->as<Value>());
   with_scratch(queue, [&](void* scratch, size_t& bytes) {
     return cub::DeviceRadixSort::SortPairs(scratch, bytes, key_pair, value_pair, count, first_bit,
                                            end_bit, queue.stream());
   });
   if (key_pair.selector) keys = other_keys;
   if (value_pair.selector) values = other_values;
+}
+
+}  // namespace
+
+void sort_pairs(StreamQueue& queue, Buffer& keys, Buffer& values, int64_t count, int first_bit,
+                int end_bit) {
+  sort<uint64_t, int64_t>(queue, keys, values, count, first_bit, end_bit);
+}
+
+void sort_narrow_pairs(StreamQueue& queue, Buffer& keys, Buffer& values, int32_t count, int bits) {
+  sort<uint32_t, uint32_t>(queue, keys, values, count, 0, bits);
 }
 
 void exclusive_sum(StreamQueue& queue, int64_t* values, int64_t count) {

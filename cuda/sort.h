@@ -9,6 +9,8 @@ namespace psm::gpu {
 // ties. Both buffers may be replaced.
 void sort_pairs(StreamQueue& queue, Buffer& keys, Buffer& values, int64_t count, int first_bit,
                 int end_bit);
+// The same for uint32_t keys and values, by their first `bits`.
+void sort_narrow_pairs(StreamQueue& queue, Buffer& keys, Buffer& values, int32_t count, int bits);
 
 // Replaces each element by the sum of those before it.
 void exclusive_sum(StreamQueue& queue, int64_t* values, int64_t count);

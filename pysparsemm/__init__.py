@@ -23,9 +23,11 @@ except ModuleNotFoundError as error:
 
 from pysparsemm._config import get_include, show_config
 from pysparsemm._device_array import DeviceArray
+from pysparsemm._indexing import index_add, index_copy, index_fill, index_select
 from pysparsemm._matrix import SparseMatrix
 from pysparsemm._products import sddmm, spmm
 from pysparsemm._protocols import asarray, asnumpy
+from pysparsemm._reductions import max, mean, min, prod, sum
 from pysparsemm._stream import stream
 
 __all__ = [
@@ -37,12 +39,21 @@ __all__ = [
     "devices",
     "get_include",
     "get_num_threads",
+    "index_add",
+    "index_copy",
+    "index_fill",
+    "index_select",
+    "max",
+    "mean",
     "memory_stats",
+    "min",
+    "prod",
     "sddmm",
     "set_num_threads",
     "show_config",
     "spmm",
     "stream",
+    "sum",
     "synchronize",
     "trim_memory",
 ]

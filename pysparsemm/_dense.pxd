@@ -27,6 +27,7 @@ cdef class Dense:
     cdef void set_row_major(self) noexcept
     cdef int check_memory(self, str argument) except -1
     cdef tuple shape_tuple(self)
+    cdef int axis(self, axis) except -1
     cdef int share(self, Dense source) except -1
     cdef int adopt(self, Producer producer) except -1
     cdef int follow_producer(self, void* stream) except -1

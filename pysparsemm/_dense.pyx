@@ -1,5 +1,6 @@
 """The one view of a dense array, whoever owns it, and its NumPy form."""
 
+from cpython.number cimport PyNumber_Index
 from cpython.ref cimport Py_DECREF, Py_INCREF, PyObject
 from libc.stdint cimport int64_t
 
@@ -7,6 +8,8 @@ from pysparsemm cimport capi
 from pysparsemm._dtypes cimport dtype_code, item_size, numpy_dtype
 from pysparsemm._runtime cimport check, context_on, finish_stream
 from pysparsemm.capi cimport PSM_CPU, PSM_MAX_AXES, psm_context
+
+from numpy.exceptions import AxisError
 
 cnp.import_array()
 
@@ -70,6 +73,16 @@ cdef class Dense:
 
     cdef tuple shape_tuple(self):
         return tuple([self.view.shape[axis] for axis in range(self.view.ndim)])
+
+    cdef int axis(self, axis) except -1:
+        """An axis of the argument `x`, counted from the start."""
+        try:
+            number = PyNumber_Index(axis)
+        except TypeError:
+            raise TypeError(f"an axis must be an integer, not {axis!r}") from None
+        if not -self.view.ndim <= number < self.view.ndim:
+            raise AxisError(f"axis is {number}, but x has shape {self.shape_tuple()}")
+        return <int>number + (self.view.ndim if number < 0 else 0)
 
     cdef int share(self, Dense source) except -1:
         """Become another view of the memory of `source`."""

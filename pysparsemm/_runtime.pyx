@@ -6,6 +6,8 @@ from libc.stdint cimport INT32_MAX, int32_t, int64_t, uintptr_t
 from pysparsemm cimport capi
 from pysparsemm.capi cimport PSM_CPU
 
+from numpy.exceptions import AxisError
+
 
 cdef extern from *:
     "static _Thread_local void* thread_stream;"
@@ -32,7 +34,7 @@ cdef int check(psm_status status) except -1:
 cdef object named(str function, error):
     """`error` with the function's name in front. Each public function ends by raising this."""
     kind = MemoryError if isinstance(error, MemoryError) else type(error)  # NumPy has its own.
-    if kind not in ERRORS.values():
+    if kind not in ERRORS.values() and kind is not AxisError:
         return error
     return kind(f"{function}: {error}").with_traceback(error.__traceback__)
 

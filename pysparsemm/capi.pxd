@@ -10,7 +10,7 @@
 # Compile with pysparsemm.get_include() on the include path. There is nothing to link. Compare
 # psm_abi_version() with PSM_ABI_VERSION once, before any other call.
 
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int32_t, int64_t, uint32_t
 
 
 cdef extern from "psm.h":
@@ -32,7 +32,7 @@ cdef extern from "psm.h":
         PSM_CSR, PSM_CSC, PSM_COO
 
     ctypedef enum psm_reduce:
-        PSM_SUM, PSM_MEAN, PSM_MAX, PSM_MIN
+        PSM_SUM, PSM_MEAN, PSM_MAX, PSM_MIN, PSM_PROD
 
     ctypedef struct psm_context:
         int32_t device
@@ -77,6 +77,11 @@ cdef extern from "psm.h":
         psm_reduce reduce
         psm_scalar alpha, beta
 
+    ctypedef struct psm_reduce_options:
+        psm_reduce reduce
+        uint32_t axes
+        int32_t keepdims
+
 ctypedef void (*psm_release)(void* owner) noexcept nogil
 
 # Library
@@ -96,6 +101,23 @@ cdef psm_status psm_sddmm(psm_context context, const psm_sparse* a, const psm_ar
                           const psm_array* y, const psm_array* out) noexcept nogil
 cdef psm_status psm_sddmm_shape(const psm_sparse* a, const psm_array* x, const psm_array* y,
                                 psm_array* result) noexcept nogil
+cdef psm_status psm_reduce_axes(psm_context context, const psm_array* x,
+                                psm_reduce_options options, const psm_array* out) noexcept nogil
+cdef psm_status psm_reduce_axes_shape(const psm_array* x, psm_reduce_options options,
+                                      psm_array* result) noexcept nogil
+cdef psm_status psm_index_select(psm_context context, const psm_array* x, int32_t axis,
+                                 const psm_array* index, const psm_array* out) noexcept nogil
+cdef psm_status psm_index_select_shape(const psm_array* x, int32_t axis, const psm_array* index,
+                                       psm_array* result) noexcept nogil
+cdef psm_status psm_index_add(psm_context context, const psm_array* x, int32_t axis,
+                              const psm_array* index, const psm_array* source, psm_scalar alpha,
+                              const psm_array* out) noexcept nogil
+cdef psm_status psm_index_copy(psm_context context, const psm_array* x, int32_t axis,
+                               const psm_array* index, const psm_array* source,
+                               const psm_array* out) noexcept nogil
+cdef psm_status psm_index_fill(psm_context context, const psm_array* x, int32_t axis,
+                               const psm_array* index, psm_scalar value,
+                               const psm_array* out) noexcept nogil
 cdef psm_status psm_copy(psm_context context, const psm_array* x,
                          const psm_array* out) noexcept nogil
 

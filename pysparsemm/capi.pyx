@@ -17,6 +17,23 @@ cdef extern from "psm.h" nogil:
                          const psm_array* y, const psm_array* out)
     psm_status psm_sddmm_shape(const psm_sparse* a, const psm_array* x, const psm_array* y,
                                psm_array* result)
+    psm_status psm_reduce_axes(psm_context context, const psm_array* x,
+                               psm_reduce_options options, const psm_array* out)
+    psm_status psm_reduce_axes_shape(const psm_array* x, psm_reduce_options options,
+                                     psm_array* result)
+    psm_status psm_index_select(psm_context context, const psm_array* x, int32_t axis,
+                                const psm_array* index, const psm_array* out)
+    psm_status psm_index_select_shape(const psm_array* x, int32_t axis, const psm_array* index,
+                                      psm_array* result)
+    psm_status psm_index_add(psm_context context, const psm_array* x, int32_t axis,
+                             const psm_array* index, const psm_array* source, psm_scalar alpha,
+                             const psm_array* out)
+    psm_status psm_index_copy(psm_context context, const psm_array* x, int32_t axis,
+                              const psm_array* index, const psm_array* source,
+                              const psm_array* out)
+    psm_status psm_index_fill(psm_context context, const psm_array* x, int32_t axis,
+                              const psm_array* index, psm_scalar value,
+                              const psm_array* out)
     psm_status psm_copy(psm_context context, const psm_array* x, const psm_array* out)
 
     psm_status psm_matrix_new(psm_context context, const psm_sparse* a, psm_dtype dtype,

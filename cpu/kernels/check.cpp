@@ -18,9 +18,12 @@ PSM_INLINE bool none_negative(Indices indices, int64_t begin, int64_t end, const
 
 }  // namespace
 
-bool all_below(Indices indices, int64_t begin, int64_t end, int64_t extent) {
+bool all_within(Indices indices, int64_t begin, int64_t end, int64_t lowest, int64_t extent) {
+  // A negative index counts from the end, so it is in range if its complement is.
+  const uint64_t last = lesser<int64_t>(extent - 1, indices.wide ? INT64_MAX : INT32_MAX);
   return none_negative(indices, begin, end, [=]<class U>(const U* x, int64_t i) {
-    return x[i] | (U(extent - 1) - x[i]);
+    const U place = x[i] ^ (-(x[i] >> (8 * sizeof(U) - 1)) & -U{lowest < 0});
+    return place | (U(last) - place);
   });
 }
 

@@ -17,6 +17,8 @@
 
 // Arrays of vectors stay in registers only if every loop over them is unrolled.
 #define PSM_UNROLL _Pragma("GCC unroll 16")
+// For a lambda, which the compiler might otherwise leave as a call in an inner loop.
+#define PSM_ALWAYS_INLINE __attribute__((always_inline))
 
 namespace psm::cpu::PSM_ISA {
 
@@ -123,6 +125,14 @@ PSM_INLINE auto fold(V v) {
   }
 }
 
+#ifdef __AVX2__
+// A mask of the 32-bit words within the first `bytes`.
+PSM_INLINE __m256i first_words(int bytes) {
+  return _mm256_cmpgt_epi32(_mm256_set1_epi32(bytes),
+                            _mm256_setr_epi32(0, 4, 8, 12, 16, 20, 24, 28));
+}
+#endif
+
 // The first `bytes` of a V, followed by zeros. It reads no further.
 template <class V>
 PSM_INLINE V read_first(const void* from, int bytes) {
@@ -137,6 +147,12 @@ PSM_INLINE V read_first(const void* from, int bytes) {
     return read<V>(&v);
   }
 #else
+#ifdef __AVX2__
+  if (bytes % 4 == 0) {
+    const __m256i words = _mm256_maskload_epi32(static_cast<const int*>(from), first_words(bytes));
+    return read<V>(&words);
+  }
+#endif
   V v{};
   memcpy(&v, from, bytes);
   return v;
@@ -195,7 +211,7 @@ PSM_INLINE Vector<Lane<S>, N> load(const S* from) {
 
 // The first `count` of N lanes, followed by zeros.
 template <int N, class S>
-PSM_INLINE Vector<Lane<S>, N> load_first(const S* from, int count) {
+PSM_INLINE auto load_first(const S* from, int count) {
   const auto bytes = read_first<Vector<uint8_t, N * sizeof(S)>>(from, count * sizeof(S));
   if constexpr (is_16_bit_float<S>) {
     S lanes[N];
@@ -204,6 +220,82 @@ PSM_INLINE Vector<Lane<S>, N> load_first(const S* from, int count) {
   } else {
     return reinterpret<Vector<S, N>>(bytes);
   }
+}
+
+// The first `bytes` of v. It writes no further.
+template <class V>
+PSM_INLINE void write_first(void* to, V v, int bytes) {
+#ifdef __AVX512F__
+  __m512i wide = _mm512_setzero_si512();
+  write(&wide, v);
+  _mm512_mask_storeu_epi8(to, _bzhi_u64(~uint64_t{0}, bytes), wide);
+#else
+#ifdef __AVX2__
+  if (bytes % 4 == 0) {
+    __m256i words = _mm256_setzero_si256();
+    write(&words, v);
+    return _mm256_maskstore_epi32(static_cast<int*>(to), first_words(bytes), words);
+  }
+#endif
+  memcpy(to, &v, bytes);
+#endif
+}
+
+// Converts each of N lanes.
+template <class To, int N, class V>
+PSM_INLINE Vector<To, N> convert_lanes(V v) {
+  if constexpr (N == 1) {
+    return static_cast<To>(v);
+  } else {
+    using From = std::remove_cvref_t<decltype(v[0])>;
+#ifdef __AVX512F__
+    // GCC would do these in halves.
+    if constexpr (sizeof(To) * N == 64 && sizeof(To) > sizeof(From)) {
+      using R = Vector<To, N>;
+      using std::is_same_v;
+      if constexpr (is_same_v<From, float>) return R(_mm512_maskz_cvtps_pd(0xff, __m256(v)));
+      if constexpr (is_same_v<From, int32_t>)
+        return R(_mm512_maskz_cvtepi32_epi64(0xff, __m256i(v)));
+      if constexpr (is_same_v<From, uint32_t>)
+        return R(_mm512_maskz_cvtepu32_epi64(0xff, __m256i(v)));
+      if constexpr (is_same_v<From, int16_t>)
+        return R(_mm512_maskz_cvtepi16_epi32(0xffff, __m256i(v)));
+      if constexpr (is_same_v<From, uint16_t>)
+        return R(_mm512_maskz_cvtepu16_epi32(0xffff, __m256i(v)));
+      if constexpr (is_same_v<From, int8_t>)
+        return R(_mm512_maskz_cvtepi8_epi32(0xffff, __m128i(v)));
+      if constexpr (is_same_v<From, uint8_t>)
+        return R(_mm512_maskz_cvtepu8_epi32(0xffff, __m128i(v)));
+    }
+#endif
+    // And it would do a fourfold widening lane by lane.
+    if constexpr (sizeof(From) == 1 && sizeof(To) > 2) {
+      return __builtin_convertvector(__builtin_convertvector(v, Vector<int16_t, N>), Vector<To, N>);
+    } else {
+      return __builtin_convertvector(v, Vector<To, N>);
+    }
+  }
+}
+
+// Lane i of the result is v[sources[i]], counted round. The sources are as wide as the lanes.
+template <class V, class Sources>
+PSM_INLINE V permute(V v, Sources sources) {
+#ifdef __clang__
+  V result;
+  for (unsigned i = 0; i < sizeof v / sizeof v[0]; ++i)
+    result[i] = v[sources[i] & (sizeof v / sizeof v[0] - 1)];
+  return result;
+#else
+  return __builtin_shuffle(v, sources);
+#endif
+}
+
+// 0, 1, 2 and so on.
+template <class L, int N>
+PSM_INLINE Vector<L, N> lane_numbers() {
+  return []<int... I>(std::integer_sequence<int, I...>) {
+    return Vector<L, N>{static_cast<L>(I)...};
+  }(std::make_integer_sequence<int, N>{});
 }
 
 // Four 32-bit lanes, repeated to fill N.
@@ -253,21 +345,29 @@ PSM_INLINE void round_floats(const void* from, void* to, int64_t count) {
 
 using Words = Vector<uint32_t, kLanes<uint32_t>>;
 
-// Writes the lanes of `x` and `y` where key < limit, closed up, and returns how many.
-PSM_INLINE int write_where_below(Words key, uint32_t limit, Words other, uint32_t* keys,
-                                 uint32_t* others) {
+// Writes the lanes of `key` and `other` where key - low < limit, closed up, and returns how many.
+template <class V, class L>
+PSM_INLINE int write_where_below(V key, L limit, V other, L* keys, L* others, L low = 0) {
+  const V offset = key - low;
 #ifdef __AVX512F__
-  const __mmask16 mask = _mm512_cmplt_epu32_mask(__m512i(key), _mm512_set1_epi32(limit));
-  write(keys, _mm512_mask_compress_epi32(__m512i(key), mask, __m512i(key)));
-  write(others, _mm512_mask_compress_epi32(__m512i(other), mask, __m512i(other)));
-  return __builtin_popcount(mask);
+  if constexpr (sizeof(L) == 4) {
+    const __mmask16 mask = _mm512_cmplt_epu32_mask(__m512i(offset), _mm512_set1_epi32(limit));
+    write(keys, _mm512_mask_compress_epi32(__m512i(key), mask, __m512i(key)));
+    write(others, _mm512_mask_compress_epi32(__m512i(other), mask, __m512i(other)));
+    return __builtin_popcount(mask);
+  } else {
+    const __mmask8 mask = _mm512_cmplt_epu64_mask(__m512i(offset), _mm512_set1_epi64(limit));
+    write(keys, _mm512_mask_compress_epi64(__m512i(key), mask, __m512i(key)));
+    write(others, _mm512_mask_compress_epi64(__m512i(other), mask, __m512i(other)));
+    return __builtin_popcount(mask);
+  }
 #else
   int count = 0;
   PSM_UNROLL
-  for (int i = 0; i < kLanes<uint32_t>; ++i) {
+  for (int i = 0; i < kLanes<L>; ++i) {
     keys[count] = key[i];
     others[count] = other[i];
-    count += key[i] < limit;
+    count += std::make_unsigned_t<L>(offset[i]) < std::make_unsigned_t<L>(limit);
   }
   return count;
 #endif

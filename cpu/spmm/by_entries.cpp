@@ -21,8 +21,6 @@ constexpr int64_t kCarryEntries = kMaxChain - EntryReader::kBatch;
 static_assert(kCarryEntries >= EntryReader::kBatch, "a row carries at most once in a batch");
 // Totals up to this size are kept apart from `out`, aligned, for about what an L2 cache holds.
 constexpr int64_t kMaxPrivateBytes = 1 << 20;
-// Entries sampled for each range, to give the ranges about equal work.
-constexpr int64_t kSamplesPerRange = 64;
 
 // Float64 sums of the totals that long rows have set aside, so that no float32 chain is long.
 class Carries {
@@ -105,20 +103,12 @@ void multiply_range(const Sheet& sheet, int64_t first, int64_t rows) {
   }
 }
 
-// Where each of `ranges` ranges starts, and the last ends.
-std::vector<int64_t> balanced_cuts(const Structure& a, int64_t ranges) {
+// Samples stand for rows or entries in proportion to their work.
+std::vector<int64_t> cut_rows(const Structure& a, int64_t ranges) {
   const Indices rows = a.format == PSM_COO ? a.major : a.minor;
-  const int64_t count = kSamplesPerRange * ranges, weight = a.nnz + kRowWork * a.rows;
-  std::vector<int64_t> samples(count);
-  for (int64_t i = 0; i < count; ++i) {
-    // Samples stand for rows or entries in proportion to their work.
-    const int64_t position = sample_position(i, weight);
-    samples[i] = position < a.nnz ? rows[position] : (position - a.nnz) / kRowWork;
-  }
-  std::sort(samples.begin(), samples.end());
-  std::vector<int64_t> cuts(ranges + 1, a.rows);
-  for (int64_t i = 0; i < ranges; ++i) cuts[i] = i ? samples[i * kSamplesPerRange] : 0;
-  return cuts;
+  return balanced_cuts(ranges, a.rows, a.nnz + kRowWork * a.rows, [&](int64_t position) {
+    return position < a.nnz ? rows[position] : (position - a.nnz) / kRowWork;
+  });
 }
 
 }  // namespace
@@ -127,7 +117,7 @@ void multiply_by_entries(const Sheet& sheet) {
   const Structure& a = sheet.a.structure;
   const int64_t ranges = std::min<int64_t>(sheet.work() / kMinPieceWork, sheet.threads);
   if (ranges <= 1) return parallel_for(1, [&](int64_t) { multiply_range(sheet, 0, a.rows); });
-  const std::vector<int64_t> cuts = balanced_cuts(a, ranges);
+  const std::vector<int64_t> cuts = cut_rows(a, ranges);
   parallel_for(ranges, [&](int64_t i) {
     if (cuts[i] < cuts[i + 1]) multiply_range(sheet, cuts[i], cuts[i + 1] - cuts[i]);
   });

@@ -1,0 +1,178 @@
+// The front of the index operations. Every index is checked before anything is written.
+#include <algorithm>
+
+#include "core/error.h"
+#include "core/operands.h"
+#include "core/operations.h"
+#include "core/sparse_arrays.h"
+
+namespace psm {
+namespace {
+
+int checked_axis(const psm_array* x, int axis) {
+  if (axis < -checked(x, "x").ndim || axis >= x->ndim) {
+    fail(PSM_VALUE_ERROR, "axis is ", axis, ", but x has shape ", shape_text(*x));
+  }
+  return axis < 0 ? axis + x->ndim : axis;
+}
+
+void accept_result(Queue& queue, const psm_array* out, const psm_array& shape, psm_dtype dtype) {
+  if (checked(out, "out").dtype != dtype) {
+    fail(PSM_TYPE_ERROR, "out has type ", name_of(out->dtype), ", but x has type ", name_of(dtype));
+  }
+  accept_output(queue, *out, shape, "out");
+}
+
+// `x`, or a copy of it if writing `out` would change it.
+Array apart(Queue& queue, Array x, const psm_array& out) {
+  if (may_overlap(x, out)) x = copy_of(queue, x, x.dtype);
+  return x;
+}
+
+Indices indices_of(const psm_array& index) { return {index.data, item_size(index.dtype) == 8}; }
+
+Array checked_index(Queue& queue, const psm_array& given, const psm_array& x, int axis,
+                    const psm_array& out) {
+  Array index = apart(queue, usable_indices(queue, given, "index"), out);
+  if (index.shape[0] == 0) return index;
+  const int64_t extent = x.shape[axis], lowest = is_unsigned(given.dtype) ? 0 : -extent;
+  const int64_t position = queue.first_outside(indices_of(index), index.shape[0], lowest, extent);
+  if (position >= 0) {
+    fail(PSM_INDEX_ERROR, "index[", position, "] is ", element_text(queue, given, position),
+         ", which is out of range for axis ", axis, " of length ", extent);
+  }
+  return index;
+}
+
+// Moving slices takes only their bytes, and the host reads those at any alignment.
+bool is_reachable(const Queue& queue, IndexOperation operation, const psm_array& x,
+                  psm_dtype dtype) {
+  const bool needs_alignment = operation == IndexOperation::add && queue.device != PSM_CPU;
+  return x.device == queue.device && x.dtype == dtype &&
+         (needs_alignment ? is_native(x) : !x.byte_swapped);
+}
+
+Array reachable(Queue& queue, IndexOperation operation, const psm_array& x, psm_dtype dtype) {
+  if (is_reachable(queue, operation, x, dtype)) return x;
+  return copy_of(queue, x, dtype);
+}
+
+void run(Queue& queue, IndexOperation operation, const psm_array& table, int axis,
+         const psm_array& index, const psm_array& list, const psm_scalar& scalar) {
+  Indexing job{{indices_of(index), index.shape[0], table.shape[axis]},
+               operation,
+               table.dtype,
+               static_cast<char*>(table.data),
+               operation == IndexOperation::fill ? nullptr : static_cast<char*>(list.data),
+               table.strides[axis],
+               list.strides[axis],
+               fold_axes(list, table, axis),
+               scalar,
+               {}};
+  const int size = item_size(job.dtype), last = job.slice.count - 1;
+  if (job.slice.from[last] != size || job.slice.to[last] != size) {
+    job.slice.shape[job.slice.count++] = 1;
+    job.slice.from[last + 1] = job.slice.to[last + 1] = size;
+  }
+  if (operation == IndexOperation::fill) {
+    dispatch_type(job.dtype, [&]<class T>(T) {
+      const T value = scalar.is_integer ? cast<T>(scalar.integer)
+                                        : cast<T>(Complex<double>{scalar.real, scalar.imag});
+      for (unsigned i = 0; i < sizeof job.value; i += size)
+        memcpy(job.value + i, &value, sizeof value);
+    });
+  }
+  queue.index(job);
+}
+
+bool is_same_view(const psm_array& x, const psm_array& y) {
+  return x.data == y.data && x.device == y.device && !x.byte_swapped == !y.byte_swapped &&
+         std::equal(x.strides, x.strides + x.ndim, y.strides);
+}
+
+void check_source(const psm_array& x, int axis, const psm_array& slices, const psm_array& source) {
+  if (!same_shape(source, slices)) {
+    psm_array transposed = source;
+    std::reverse(transposed.shape, transposed.shape + source.ndim);
+    fail(PSM_VALUE_ERROR, "source has shape ", shape_text(source), ", but ", slices.shape[axis],
+         " indices along axis ", axis, " of x, which has shape ", shape_text(x), ", need ",
+         shape_text(slices), same_shape(transposed, slices) ? "; its transpose would fit" : "");
+  }
+  check_promotion(source.dtype, x.dtype, "source");
+}
+
+// As in NumPy's assignment, an integer must fit; it does not wrap.
+psm_scalar checked_value(psm_scalar value, psm_dtype dtype) {
+  value = checked_scalar(value, dtype, "value");
+  if (kind_of(dtype) > Kind::integer) return value;
+  const int bits = 8 * item_size(dtype) - !is_unsigned(dtype);
+  const double limit = 2.0 * static_cast<double>(uint64_t{1} << (bits - 1));
+  // Integers near a 64-bit limit round to it, but their low bits tell on which side they are.
+  const bool rounded_up = value.real == limit && value.integer << (64 - bits) < 0;
+  const bool too_small =
+      value.real < 0 && (is_unsigned(dtype) || value.real < -limit || value.integer > 0);
+  if (too_small || (value.real >= limit && !rounded_up)) {
+    fail(PSM_VALUE_ERROR, "value is ", value.real, ", which does not fit in ", name_of(dtype));
+  }
+  return value;
+}
+
+}  // namespace
+
+void index_select_shape(const psm_array* x, int axis, const psm_array* index, psm_array& result) {
+  axis = checked_axis(x, axis);
+  const int64_t count = checked_index_length(index, "index");
+  result.ndim = x->ndim;
+  std::copy_n(x->shape, x->ndim, result.shape);
+  result.shape[axis] = count;
+}
+
+void index_select(Queue& queue, const psm_array* x, int axis, const psm_array* index,
+                  const psm_array* out) {
+  psm_array expected;
+  index_select_shape(x, axis, index, expected);
+  axis = checked_axis(x, axis);
+  accept_input(queue, *x, "x");
+  accept_result(queue, out, expected, x->dtype);
+  const Array indices = checked_index(queue, *index, *x, axis, *out);
+  if (size_of(*out) == 0) return;
+
+  // Swapped bytes are moved as they are, and put in order only once they are selected.
+  const Array table = x->device == queue.device ? Array(*x) : copy_of(queue, *x, x->dtype);
+  const bool in_place = out->device == queue.device && !out->byte_swapped == !table.byte_swapped &&
+                        !may_overlap(table, *out);
+  Array result = in_place ? Array(*out) : allocate_like(queue, *out, x->dtype);
+  result.byte_swapped = table.byte_swapped;
+  run(queue, IndexOperation::select, table, axis, indices, result, {});
+  if (!in_place) copy(queue, result, *out);
+}
+
+void index_write(Queue& queue, IndexOperation operation, const psm_array* x, int axis,
+                 const psm_array* index, const psm_array* source, psm_scalar scalar,
+                 const psm_array* out) {
+  psm_array slices;
+  index_select_shape(x, axis, index, slices);
+  axis = checked_axis(x, axis);
+  const bool fills = operation == IndexOperation::fill;
+  if (fills) {
+    scalar = checked_value(scalar, x->dtype);
+  } else {
+    check_source(*x, axis, slices, checked(source, "source"));
+    accept_input(queue, *source, "source");
+  }
+  if (operation == IndexOperation::add) scalar = checked_scalar(scalar, x->dtype, "alpha");
+  accept_input(queue, *x, "x");
+  accept_result(queue, out, *x, x->dtype);
+  const Array indices = checked_index(queue, *index, *x, axis, *out);
+  if (size_of(*out) == 0) return;
+
+  const bool in_place = is_reachable(queue, operation, *out, x->dtype);
+  const Array table = in_place ? Array(*out) : allocate_like(queue, *out, x->dtype);
+  const Array list =
+      fills ? table : apart(queue, reachable(queue, operation, *source, x->dtype), table);
+  if (!is_same_view(*x, table)) copy(queue, apart(queue, *x, table), table);
+  if (indices.shape[0] > 0) run(queue, operation, table, axis, indices, list, scalar);
+  if (!in_place) copy(queue, table, *out);
+}
+
+}  // namespace psm

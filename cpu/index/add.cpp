@@ -1,0 +1,124 @@
+// index_add. The slices for one target are summed in their own order, and then added to the table.
+#include <array>
+#include <bit>
+#include <numeric>
+
+#include "cpu/index/shares.h"
+
+namespace psm::cpu {
+namespace {
+
+// A pass of the sort writes to as many places at once, which the L2 cache holds.
+constexpr int kMaxDigitBits = 11;
+// Each target has its own totals if they take no more than this, or all fit in an L2 cache.
+constexpr int64_t kMaxTargetBytes = 64, kMaxCachedBytes = 1 << 20;
+// The totals of the longest run of the narrowest floats.
+constexpr int64_t kMaxTotalsBytes = kMaxRunBytes / sizeof(Half) * sizeof(double);
+
+int64_t totals_bytes(const Indexing& job, int64_t run_bytes) {
+  const bool is_exact = kind_of(job.dtype) <= Kind::integer;
+  const int64_t bytes = is_exact ? run_bytes : run_bytes / alignment_of(job.dtype) * sizeof(double);
+  return run_bytes == alignment_of(job.dtype) ? bytes : round_up(bytes, kernels().vector_bytes);
+}
+
+// Reads the list in order, and adds each slice to its target's totals.
+void add_by_totals(const Share& share, int64_t stride) {
+  const Runs runs = share.runs(share.first_run);
+  const Buffer memory = allocate((share.high - share.low) * stride);
+  memset(memory->data, 0, memory->bytes);
+  const Rows totals{memory->as<char>() - share.low * stride, stride};
+  Runs to_totals = runs;
+  to_totals.table = totals;
+  Picked picked = scratch_entries(kBatchEntries);
+  for (int64_t first = 0; first < share.end; first += kBatchEntries) {
+    picked.count = 0;
+    share.pick(first, std::min(first + kBatchEntries, share.end), picked);
+    kernels().add_to_totals(share.job, picked, to_totals);
+  }
+  kernels().add_totals(share.job, share.low, share.high, runs, totals);
+}
+
+// Calls visit(a few keys), all loaded before it stores anything; kernels/slices.h says why.
+template <class Visit>
+void for_each_group(const uint64_t* keys, int64_t count, const Visit& visit) {
+  int64_t i = 0;
+  for (; i + 4 <= count; i += 4) visit(std::array{keys[i], keys[i + 1], keys[i + 2], keys[i + 3]});
+  for (; i < count; ++i) visit(std::array{keys[i]});
+}
+
+// A stable radix sort by the bits of `keys` from `first_bit` on. It swaps the two arrays as it
+// goes.
+void sort_keys(uint64_t*& keys, uint64_t*& spare, int64_t count, int first_bit, int bits) {
+  const int most = std::clamp<int>(std::bit_width<uint64_t>(count), 1, kMaxDigitBits);
+  const int passes = divide_up(bits, most), digit = passes ? divide_up(bits, passes) : 0;
+  const uint64_t mask = (uint64_t{1} << digit) - 1;
+  for (int pass = 0, shift = first_bit; pass < passes; ++pass, shift += digit) {
+    int64_t starts[1 << kMaxDigitBits];
+    std::fill_n(starts, mask + 1, 0);
+    const uint64_t* const from = keys;
+    uint64_t* const to = spare;
+    for_each_group(from, count, [&](const auto& group) {
+      for (const uint64_t key : group) ++starts[key >> shift & mask];
+    });
+    std::exclusive_scan(starts, starts + mask + 1, starts, int64_t{0});
+    for_each_group(from, count, [&](const auto& group) {
+      auto places = group;
+      for (uint64_t& place : places) place = starts[place >> shift & mask]++;
+      for (size_t i = 0; i < group.size(); ++i) to[places[i]] = group[i];
+    });
+    std::swap(keys, spare);
+  }
+}
+
+// Sorts the entries [begin, end) by target, each packed in one word, and sums run by run.
+void add_in_order(const Share& share, int64_t begin, int64_t end) {
+  const int position_bits = std::bit_width<uint64_t>(end - begin - 1);
+  const int64_t room = end - begin + 1, low = share.low;
+  const Buffer memory = room > kBatchEntries ? allocate<uint64_t>(2 * room) : nullptr;
+  uint64_t few[2 * kBatchEntries];
+  uint64_t* keys = memory ? memory->as<uint64_t>() : few;
+  uint64_t* spare = keys + room;
+  int64_t count = 0;
+  Picked picked = scratch_entries(kBatchEntries);
+  for (int64_t first = begin; first < end; first += kBatchEntries, count += picked.count) {
+    picked.count = 0;
+    share.pick(first, std::min(first + kBatchEntries, end), picked);
+    for (int64_t i = 0, n = picked.count; i < n; ++i) {
+      keys[count + i] =
+          uint64_t(picked.targets[i] - low) << position_bits | (picked.positions[i] - begin);
+    }
+  }
+  sort_keys(keys, spare, count, position_bits, std::bit_width<uint64_t>(share.high - low - 1));
+
+  picked = {count, reinterpret_cast<int64_t*>(keys), reinterpret_cast<int64_t*>(spare)};
+  for (int64_t i = 0; i < count; ++i) {
+    spare[i] = (keys[i] >> position_bits) + low;
+    keys[i] = (keys[i] & ((uint64_t{1} << position_bits) - 1)) + begin;
+  }
+  picked.targets[count] = -1;
+  alignas(kLineBytes) char totals[kMaxTotalsBytes];
+  memset(totals, 0, totals_bytes(share.job, share.runs(0).bytes));
+  for (int64_t run = share.first_run; run < share.end_run; ++run) {
+    Runs runs = share.runs(run);
+    if (share.run_count() == 1) runs.list_lead = 0;
+    kernels().add_sorted(share.job, picked, runs, totals);
+  }
+}
+
+}  // namespace
+
+void add_slices(const Share& share) {
+  const Indexing& job = share.job;
+  const int64_t run_bytes = job.run() * item_size(job.dtype), stride = totals_bytes(job, run_bytes);
+  if (job.slice.count == 1 && run_bytes <= kMaxRunBytes && job.extent <= job.count &&
+      (stride <= kMaxTargetBytes || job.extent * stride <= kMaxCachedBytes)) {
+    return add_by_totals(share, stride);
+  }
+  // As many entries as can share a word with their target: in practice, all.
+  const int64_t most = int64_t{1} << (62 - std::bit_width<uint64_t>(job.extent));
+  for (int64_t first = 0; first < job.count; first += most) {
+    add_in_order(share, first, std::min(first + most, job.count));
+  }
+}
+
+}  // namespace psm::cpu

@@ -1,0 +1,78 @@
+// index_select, index_copy and index_fill, which only move bytes.
+#include <cstdlib>
+#include <vector>
+
+#include "cpu/index/shares.h"
+
+namespace psm::cpu {
+namespace {
+
+// A row that is indexed along its length is brought into the cache once for so many entries.
+constexpr int64_t kRowBatchEntries = 1 << 16;
+// Skipping repeats costs about as much as moving a slice of this many bytes. For those it pays only
+// with so many entries to a target that all targets are marked early.
+constexpr int64_t kThinSliceBytes = 32, kMinThinRepeats = 16;
+// For wider slices it pays unless there are this many targets to an entry, so that few repeat.
+constexpr int64_t kMaxTargetsPerEntry = 4;
+// Moving less than this does not repay allocating the marks.
+constexpr int64_t kMinSkippedBytes = 64 << 10;
+
+bool skips_repeats(const Indexing& job, int64_t slice_bytes) {
+  if (job.count * slice_bytes < kMinSkippedBytes) return false;
+  return slice_bytes > kThinSliceBytes ? job.extent <= kMaxTargetsPerEntry * job.count
+                                       : job.extent <= job.count / kMinThinRepeats;
+}
+
+int64_t batch_entries(const Share& share) {
+  const Indexing& job = share.job;
+  const bool by_rows =
+      share.run_count() > 1 && std::abs(job.slice.to[0]) > std::abs(job.table_stride);
+  return std::min(by_rows ? kRowBatchEntries : kBatchEntries, share.end - share.begin);
+}
+
+}  // namespace
+
+void select_slices(const Share& share) {
+  const int64_t batch = batch_entries(share);
+  Picked picked = scratch_entries(batch);
+  for (int64_t first = share.begin; first < share.end; first += batch) {
+    picked.count = 0;
+    share.pick(first, std::min(first + batch, share.end), picked);
+    for (int64_t run = share.first_run; run < share.end_run; ++run) {
+      kernels().move_slices(picked, share.runs(run), false);
+    }
+  }
+}
+
+// Where repeats are common, the index is read backwards and only the first to arrive is moved.
+void write_slices(const Share& share) {
+  const Indexing& job = share.job;
+  const int64_t run_bytes = std::min(job.run() * item_size(job.dtype), kMaxRunBytes);
+  alignas(kLineBytes) char pattern[kMaxRunBytes];
+  for (int64_t i = 0; !job.list && i < run_bytes; i += sizeof job.value) {
+    memcpy(pattern + i, job.value, sizeof job.value);
+  }
+  const bool skips = skips_repeats(job, run_bytes * share.run_count());
+  int64_t unwritten = share.high - share.low;
+  std::vector<uint64_t> marks(skips ? unwritten / 64 + 1 : 0);
+
+  const int64_t batch = batch_entries(share), batches = divide_up(job.count, batch);
+  const Picked empty = scratch_entries(batch);
+  for (int64_t i = 0; i < batches && unwritten > 0; ++i) {
+    const int64_t first = (skips ? batches - 1 - i : i) * batch;
+    Picked picked = empty;
+    share.pick(first, std::min(first + batch, job.count), picked, skips);
+    if (skips) {
+      kernels().drop_marked(picked, share.low, marks.data());
+      unwritten -= picked.count;
+    }
+    for (int64_t run = share.first_run; run < share.end_run; ++run) {
+      Runs runs = share.runs(run);
+      if (!job.list) runs.list = {pattern, 0};
+      if (!job.list || (skips && share.run_count() == 1)) runs.list_lead = 0;
+      kernels().move_slices(picked, runs, true);
+    }
+  }
+}
+
+}  // namespace psm::cpu

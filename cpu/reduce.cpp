@@ -1,0 +1,131 @@
+// Dense reductions: cuts the results into blocks whose totals fit in the L1 cache. Threads take
+// whole blocks, so their number has no bearing on the order of a sum.
+#include <numeric>
+
+#include "cpu/host.h"
+#include "cpu/kernels.h"
+#include "cpu/pool.h"
+
+namespace psm::cpu {
+namespace {
+
+// Additions in one chain. It is half of kMaxChain because the errors of the passes add up.
+constexpr int64_t kChain = kMaxChain / 2;
+// The results in one block. Columns of floats are then read a page at a time.
+constexpr int64_t kBlockResults = 1024;
+constexpr int64_t kBlockBytes = kBlockResults * sizeof(Complex<double>) + kLineBytes;
+// A part of wide columns ends at about this size, to leave pieces for all threads.
+constexpr int64_t kMaxPartBytes = 1 << 20;
+// Narrower rows of columns leave too many lanes empty, and are read several abreast.
+constexpr int64_t kMinRowVectors = 4;
+// So that joining the rows that were read abreast is a small part of the work.
+constexpr int64_t kMinAbreastRows = 32;
+// What one core reads while a request is on its way to memory, with some to spare.
+constexpr int64_t kLeadBytes = 16 << 10;
+
+bool takes_rows(const Reduction& job) { return job.term_stride == item_size(job.how.from); }
+
+// Where neither terms nor results are contiguous, each result is a column of its own.
+bool has_columns(const Reduction& job) {
+  return !takes_rows(job) && job.width_stride() == item_size(job.how.from);
+}
+
+// A block is a strip of the last kept axis, if that holds columns, times a batch from the one
+// before.
+struct Blocks {
+  explicit Blocks(const Reduction& job)
+      : outer_axes(job.kept.count - 1 - has_columns(job)),
+        width(has_columns(job) ? job.width() : 1),
+        columns(std::min(width, kBlockResults)),
+        strips(divide_up(width, columns)),
+        row_bytes(columns * item_size(job.how.from)),
+        to_stride(has_columns(job) ? job.kept.to[job.kept.count - 1] : item_size(job.how.to)) {
+    if (outer_axes < 0) {
+      outer_axes = 0;
+      return;
+    }
+    length = job.kept.shape[outer_axes];
+    step = {job.kept.from[outer_axes], job.kept.to[outer_axes]};
+    const int64_t most =
+        std::min(kBlockResults / columns, kGrainBytes / (row_bytes * job.part_terms));
+    batch = std::clamp<int64_t>(most, 1, length);
+    batches = divide_up(length, batch);
+  }
+
+  int outer_axes;
+  int64_t width, columns, strips, row_bytes, to_stride;
+  int64_t length = 1, batch = 1, batches = 1;
+  Offsets step{};
+};
+
+// A task's prefetching, which follows the order in which tasks read memory.
+ReduceTask with_leads(const Reduction& job, const Blocks& blocks) {
+  ReduceTask task{};
+  const int64_t member_bytes = blocks.row_bytes * job.part_terms;
+  const int64_t next = blocks.strips > 1 ? blocks.row_bytes
+                       : job.parts > 1   ? job.part_terms * job.term_stride
+                                         : blocks.step.from;
+  if (member_bytes <= kLeadBytes) {
+    task.lead = kLeadBytes / member_bytes * next;
+  } else if (takes_rows(job)) {
+    task.lead = kLeadBytes;
+  } else {
+    task.last_terms = round_up(kLeadBytes / blocks.row_bytes, kReduceLoads);
+    task.lead = task.last_terms * job.term_stride;
+    task.last_lead = task.lead + next - job.part_terms * job.term_stride;
+  }
+  return task;
+}
+
+}  // namespace
+
+Cut cut(const Reduction& job) {
+  const int vector_bytes = kernels().vector_bytes;
+  if (takes_rows(job)) return {1, kChain * kReduceLoads * vector_bytes / item_size(job.how.total)};
+  const int64_t lanes = vector_bytes / std::min<int>(item_size(job.how.total), sizeof(float));
+  const int64_t abreast = lanes / std::gcd(lanes, job.width());
+  const bool widens =
+      job.width() < kMinRowVectors * lanes && job.terms >= kMinAbreastRows * abreast;
+  const int64_t row_bytes = std::min(job.width(), kBlockResults) * item_size(job.how.from);
+  return {widens ? abreast : 1, std::min(kChain * kReduceLoads, kMaxPartBytes / row_bytes)};
+}
+
+void reduce(const Reduction& job) {
+  const Blocks blocks(job);
+  const int from_size = item_size(job.how.from), to_size = item_size(job.how.to);
+  const int64_t count =
+      position_count(job.kept, blocks.outer_axes) * blocks.batches * job.parts * blocks.strips;
+  const int64_t grain = kGrainBytes / (blocks.batch * blocks.row_bytes * job.part_terms);
+  const auto total = takes_rows(job) ? kernels().reduce_rows : kernels().reduce_columns;
+
+  parallel_ranges(count, grain, [&](int64_t begin, int64_t end) {
+    alignas(kLineBytes) char totals[kBlockBytes], results[kBlockBytes];
+    ReduceTask task = with_leads(job, blocks);
+    task.batch_stride = blocks.step.from, task.term_stride = job.term_stride, task.totals = totals;
+    for (int64_t block = begin; block < end; ++block) {
+      const int64_t column = block % blocks.strips * blocks.columns;
+      const int64_t part = block / blocks.strips % job.parts,
+                    rest = block / blocks.strips / job.parts;
+      const int64_t first = rest % blocks.batches * blocks.batch;
+      const Offsets offsets = offsets_of(job.kept, blocks.outer_axes, rest / blocks.batches);
+      task.from = job.from + offsets.from + first * blocks.step.from + column * from_size +
+                  part * job.part_terms * job.term_stride;
+      task.batch = std::min(blocks.batch, blocks.length - first);
+      task.width = std::min(blocks.columns, blocks.width - column);
+      task.terms = job.terms_in(part);
+      total(job.how, task);
+
+      const Grid to{job.to + offsets.to + first * blocks.step.to + column * blocks.to_stride +
+                        part * job.part_stride,
+                    blocks.step.to, blocks.to_stride};
+      const int64_t bytes = task.width * to_size;
+      const bool is_flat =
+          to.column_stride == to_size && (task.batch == 1 || to.row_stride == bytes);
+      kernels().finish_totals(job.how, totals, task.batch * task.width,
+                              is_flat ? to.data : results);
+      if (!is_flat) kernels().copy({results, bytes, to_size}, to, task.batch, task.width, to_size);
+    }
+  });
+}
+
+}  // namespace psm::cpu
