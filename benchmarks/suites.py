@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Sequence
 from typing import Any
 
+from array_suites import array_suites
 from cases import Case, Size, Suite, Target
 
 WIDTHS = (8, 32, 128)
@@ -107,6 +108,7 @@ def cpu_suites(real: Sequence[str]) -> dict[str, Suite]:
         ),
         "preparation": preparation(headline, 10, least_entries=0),
         "threads": Suite(grid(sample, [32], threads=[1, 2, 4, 8, 16]), ["torch"], group=by_variant),
+        **array_suites(on_gpu=False),
     }
 
 
@@ -156,6 +158,7 @@ def gpu_suites(real: Sequence[str]) -> dict[str, Suite]:
             [Target(worst=0.5, figure="time/torch"), Target(worst=1, figure="time/cupy")],
             mode="startup",
         ),
+        **array_suites(on_gpu=True),
     }
 
 

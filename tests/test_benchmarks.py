@@ -22,3 +22,12 @@ def test_suites_check_and_time_a_matrix_file(tmp_path):
     records = json.loads((tmp_path / "benchmark.json").read_text())["records"]
     assert [record["problems"] for record in records] == [{}] * 4
     assert records[0]["seconds"].keys() == {"pysparsemm", "scipy"}
+
+
+@pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="needs the bench extra")
+def test_suites_check_and_time_dense_calls(tmp_path):
+    command = [sys.executable, SCRIPT, "reductions-small", "indexing-small", "--only", r"0,\) "]
+    child = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
+    assert child.returncode == 0, child.stdout + child.stderr
+    records = json.loads((tmp_path / "benchmark.json").read_text())["records"]
+    assert [record["problems"] for record in records] == [{}] * 6
