@@ -11,6 +11,8 @@ import warnings
 
 import numpy as np
 
+from pysparsemm._extras import needs
+
 cnp.import_array()
 
 cdef enum:
@@ -74,7 +76,8 @@ cdef int parse_cast(psm_dtype source, dtype) except -1:
 
 cdef cnp.dtype numpy_dtype(psm_dtype code):
     if DTYPES[code] is None:
-        import ml_dtypes
+        with needs("ml-dtypes"):
+            import ml_dtypes
         DTYPES[code] = np.dtype(ml_dtypes.bfloat16)
     return <cnp.dtype>DTYPES[code]
 
@@ -93,6 +96,15 @@ cdef psm_dtype promote(psm_dtype first, psm_dtype second) noexcept:
 
 cdef psm_dtype mean_dtype(psm_dtype code) noexcept:
     return capi.PSM_FLOAT64 if code <= capi.PSM_UINT64 else code
+
+
+def result_name(first: str, second: str, mean: bool) -> str:
+    """The type of a product, by name, for a caller that allocates the result itself."""
+    for name in (first, second):
+        if name not in NAMES:
+            raise TypeError(f"an operand has type {name}, but must be one of {', '.join(NAMES)}")
+    code = promote(<psm_dtype>NAMES.index(first), <psm_dtype>NAMES.index(second))
+    return NAMES[mean_dtype(code) if mean else code]
 
 
 cdef int read_scalar(value, str argument, psm_scalar* scalar) except -1:

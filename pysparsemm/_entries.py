@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from pysparsemm._extras import needs
 from pysparsemm._runtime import devices
 
 if TYPE_CHECKING:
@@ -25,7 +26,8 @@ def widen(values: NDArray[Any]) -> NDArray[Any]:
 def to_scipy(
     rows: NDArray[np.int32], columns: NDArray[np.int32], values: NDArray[Any], shape: Any
 ) -> Any:
-    import scipy.sparse
+    with needs("scipy"):
+        import scipy.sparse
 
     return scipy.sparse.coo_array((widen(values), (rows, columns)), shape=shape)
 
