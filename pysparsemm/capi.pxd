@@ -2,13 +2,14 @@
 #
 #     from pysparsemm cimport capi
 #
+#     capi.check_abi(capi.PSM_ABI_VERSION)
+#
 #     cdef int multiply(const capi.psm_sparse* a, const capi.psm_array* b,
 #                       const capi.psm_array* out) noexcept nogil:
 #         cdef capi.psm_context cpu = capi.psm_context(capi.PSM_CPU, NULL)
 #         return capi.psm_spmm(cpu, a, b, NULL, out)
 #
-# Compile with pysparsemm.get_include() on the include path. There is nothing to link. Compare
-# psm_abi_version() with PSM_ABI_VERSION once, before any other call.
+# Compile with pysparsemm.get_include() on the include path. There is nothing to link.
 
 from libc.stdint cimport int32_t, int64_t, uint32_t
 
@@ -83,6 +84,9 @@ cdef extern from "psm.h":
         int32_t keepdims
 
 ctypedef void (*psm_release)(void* owner) noexcept nogil
+
+# Raises ImportError if the installed library has another version. Call it as your module loads.
+cdef int check_abi(int32_t version) except -1
 
 # Library
 cdef int32_t psm_abi_version() noexcept nogil

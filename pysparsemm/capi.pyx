@@ -59,3 +59,11 @@ cdef extern from "psm.h" nogil:
                                psm_buffer** result)
     psm_status psm_buffer_export(psm_context context, psm_buffer* buffer, int32_t any_stream)
     void psm_buffer_free(psm_buffer* buffer)
+
+
+cdef int check_abi(int32_t version) except -1:
+    if version != PSM_ABI_VERSION:
+        raise ImportError(f"this module was built for version {version} of the C interface of "
+                          "pysparsemm, but the installed pysparsemm has version "
+                          f"{<int>PSM_ABI_VERSION}: build the module again")
+    return 0
