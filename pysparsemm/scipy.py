@@ -1,0 +1,123 @@
+"""SciPy matrices and linear operators whose products run here."""
+
+import contextlib
+import functools
+from typing import Any, ClassVar, TypeVar
+
+import numpy as np
+
+from pysparsemm._extras import needs
+from pysparsemm._matrix import SparseMatrix
+from pysparsemm._products import spmm
+
+with needs("scipy"):
+    import scipy.sparse
+    import scipy.sparse.linalg
+
+# Whoever limits SciPy's and scikit-learn's threads means ours too.
+with contextlib.suppress(ModuleNotFoundError):
+    import pysparsemm.threadpoolctl  # noqa: F401
+
+__all__ = ["accelerate", "aslinearoperator"]
+
+Matrix = TypeVar("Matrix")
+Base: Any = object  # Of a mixin, whose real base is the class that it is mixed into.
+
+# The types that both libraries multiply, and promote alike.
+SHARED_TYPES = frozenset("?bhilqBHILQfdFD")
+
+
+def recast(a: Any, kind: type) -> Any:
+    """`a` as an instance of `kind`. SciPy's constructors would copy some buffers."""
+    result: Any = object.__new__(kind)
+    vars(result).update(vars(a))
+    return result
+
+
+class Accelerated(Base):
+    """Replaces the two methods in which all of SciPy's products with dense arrays end."""
+
+    _plain: ClassVar[Any]
+
+    def _suits(self, other: Any) -> bool:
+        return (
+            type(other) is np.ndarray
+            and self.dtype.char in SHARED_TYPES
+            and other.dtype.char in SHARED_TYPES
+            and self.ndim == 2
+            and max(self.shape) < 2**31
+        )
+
+    def _matmul_vector(self, other: Any) -> Any:
+        return spmm(self, other) if self._suits(other) else super()._matmul_vector(other)
+
+    def _matmul_multivector(self, other: Any) -> Any:
+        return spmm(self, other) if self._suits(other) else super()._matmul_multivector(other)
+
+    # SciPy makes transposes and conversions from these classes.
+    @property
+    def _csr_container(self) -> type:
+        return accelerated(super()._csr_container)
+
+    @property
+    def _csc_container(self) -> type:
+        return accelerated(super()._csc_container)
+
+    def sum(self, *args: Any, **kwargs: Any) -> Any:
+        """As SciPy's, to the bit: it would otherwise multiply by ones here."""
+        return recast(self, self._plain).sum(*args, **kwargs)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return accelerate, (recast(self, self._plain),)
+
+
+@functools.cache
+def accelerated(kind: type) -> type:
+    if issubclass(kind, Accelerated):
+        return kind
+    return type(kind.__name__, (Accelerated, kind), {"_plain": kind})
+
+
+def accelerate(a: Matrix) -> Matrix:
+    """A SciPy CSR or CSC array or matrix whose products with dense arrays run here.
+
+    The result is of a subclass of the class of `a`, on the same buffers. They are read anew for
+    each product, so they may change. Its transposes, slices and copies are accelerated too.
+    """
+    if not scipy.sparse.issparse(a) or getattr(a, "format", None) not in ("csr", "csc"):
+        raise TypeError(
+            f"accelerate: a must be a SciPy CSR or CSC array or matrix, not {type(a).__name__}"
+        )
+    kind: type = type(a)
+    result: Matrix = recast(a, accelerated(kind))
+    return result
+
+
+class Operator(scipy.sparse.linalg.LinearOperator):
+    def __init__(self, matrix: SparseMatrix) -> None:
+        super().__init__(matrix.dtype, matrix.shape)
+        self.matrix = matrix
+
+    def _matmat(self, x: Any) -> Any:
+        return self.matrix @ x
+
+    def _rmatmat(self, x: Any) -> Any:
+        return spmm(self.matrix, x, adjoint_a=True)
+
+    _matvec, _rmatvec = _matmat, _rmatmat
+
+    def _adjoint(self) -> "Operator":
+        return Operator(self.matrix.H)
+
+    def _transpose(self) -> "Operator":
+        return Operator(self.matrix.T)
+
+
+def aslinearoperator(a: object, *, device: str | None = None) -> Any:
+    """A ``scipy.sparse.linalg.LinearOperator`` for ``svds``, ``lobpcg``, ``cg`` and the like.
+
+    It holds `a` as a `SparseMatrix` on `device`, so later changes to `a` do not reach it.
+    """
+    if isinstance(a, SparseMatrix):
+        return Operator(a.to_device(device or a.device))
+    return Operator(SparseMatrix(a, device=device))
