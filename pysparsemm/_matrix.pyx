@@ -152,6 +152,12 @@ cdef class SparseMatrix(Sparse):
         """The conjugate transpose, with the same entry order."""
         return self.transposed(True)
 
+    @property
+    def _stand_in(self):
+        """For torch.compile, which takes a tensor as an input only from an attribute."""
+        from pysparsemm._torch_trace import stand_in
+        return stand_in(self)
+
     cdef SparseMatrix transposed(self, bint conjugate):
         cdef psm_matrix* handle
         cdef SparseMatrix result = blank()
