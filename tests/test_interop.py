@@ -154,11 +154,16 @@ class TestCupy:
             assert_array_equal(psm.asnumpy(result), A @ B)
 
 
-def test_jax(device: str) -> None:
+def import_jax(on_gpu: bool) -> Any:
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     jax = pytest.importorskip("jax")
-    if device != "cpu" and jax.default_backend() != "gpu":
+    if on_gpu and jax.default_backend() != "gpu":
         pytest.skip("needs JAX built for CUDA")
+    return jax
+
+
+def test_jax(device: str) -> None:
+    jax = import_jax(device != "cpu")
     a, b = (
         psm.SparseMatrix(A),
         jax.device_put(B, jax.devices("cpu" if device == "cpu" else "gpu")[0]),
@@ -360,3 +365,40 @@ class TestStreams:
             replay()
         psm.synchronize()
         assert_array_equal(psm.asnumpy(out), 3 * A @ B)
+
+
+@pytest.mark.gpu
+class TestJaxStreams:
+    """JAX works on streams of its own, which only DLPack can order with ours."""
+
+    def test_no_copy_either_way(self) -> None:
+        jnp = import_jax(True).numpy
+        theirs, ours = jnp.asarray(B), psm.asarray(B, device="cuda")
+        for left, right in [(theirs, psm.asarray(theirs)), (jnp.from_dlpack(ours), ours)]:
+            assert left.unsafe_buffer_pointer() == right.__cuda_array_interface__["data"][0]
+
+    def test_a_running_producer_that_is_deleted(self) -> None:
+        jax, a = import_jax(True), psm.SparseMatrix(A, device="cuda")
+
+        @jax.jit
+        def slowly_scale(b: Any, scale: float) -> Any:
+            x = jax.numpy.ones((8192, 8192))
+            for _ in range(16):
+                x = x @ x / len(x)
+            return b * scale * x.min()
+
+        psm.asnumpy(a @ slowly_scale(B, 1.0))  # Compiles, and loads the kernels.
+        b = slowly_scale(B, 2.0)
+        assert not b.is_ready()
+        result = a @ b
+        del b
+        reusers = [jax.numpy.zeros_like(B) for _ in range(8)]
+        assert_array_equal(psm.asnumpy(result), 2 * A @ B)
+        assert not any(x.any() for x in reusers)
+
+    def test_a_running_result_that_is_deleted(self) -> None:
+        jnp, scene = import_jax(True).numpy, Scene(Cupy())
+        assert_array_equal(jnp.from_dlpack(scene.a @ scene.b) + 1, A @ B + 1)  # Compiles.
+        taken = jnp.from_dlpack(scene.queue_slow_product(scene.b * 3))
+        psm.spmm(scene.a, scene.b, alpha=7)  # This would reuse freed memory.
+        assert_array_equal(taken + 1, 3 * A @ B + 1)

@@ -1,6 +1,7 @@
 """The installed package as a whole: imports, files, metadata and processes."""
 
 import importlib.metadata
+import importlib.util
 import inspect
 import os
 import shutil
@@ -68,6 +69,43 @@ def test_needs_only_numpy() -> None:
     """)
     packages = {name for name in added.split() if "cython" not in name}
     assert packages - sys.stdlib_module_names == {"pysparsemm"}
+
+
+@pytest.mark.parametrize(
+    ("library", "use"),
+    [
+        *(
+            (name, f"import pysparsemm.{name}")
+            for name in ("dask", "scipy", "threadpoolctl", "torch")
+        ),
+        ("scipy", "psm.SparseMatrix([[1]]).to_scipy()"),
+    ],
+)
+def test_a_missing_library_names_its_extra(library: str, use: str) -> None:
+    message = run(f"""
+        import sys, pysparsemm as psm
+        sys.modules["{library}"] = None
+        try:
+            {use}
+        except ImportError as error:
+            print(error)
+    """)
+    assert message.endswith(f"pysparsemm[{library}]")
+    assert library in importlib.metadata.metadata("pysparsemm").get_all("Provides-Extra", [])
+
+
+@pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="needs PyTorch")
+def test_bfloat16_without_ml_dtypes_names_its_extra(tmp_path: Path) -> None:
+    (tmp_path / "ml_dtypes.py").write_text("raise ModuleNotFoundError")
+    message = run(f"""
+        import sys, torch, pysparsemm as psm
+        sys.path.insert(0, {str(tmp_path)!r})
+        try:
+            psm.asnumpy(torch.ones(1, dtype=torch.bfloat16))
+        except ImportError as error:
+            print(error)
+    """)
+    assert message.endswith("pysparsemm[ml-dtypes]")
 
 
 @linux_only
