@@ -1,10 +1,11 @@
-from typing import Any, ClassVar, NoReturn, final
+from typing import Any, ClassVar, Never, NoReturn, final
 
 import numpy as np
 
 @final
 class DeviceArray:
     __array_ufunc__: ClassVar[None]
+    def __init__(self, *args: Never, **kwargs: Never) -> None: ...
     @property
     def shape(self) -> tuple[int, ...]: ...
     @property

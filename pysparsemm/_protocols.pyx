@@ -20,6 +20,8 @@ import numpy as np
 
 cnp.import_array()
 
+__all__ = ["asarray", "asnumpy"]
+
 
 cdef bint belongs_to(kind, str module, str name) except -1:
     """Whether `kind` derives from module.name. Nothing can before that module is imported."""
