@@ -13,6 +13,9 @@
 namespace psm::gpu {
 namespace {
 
+// Left to itself, the compiler saves registers for more blocks by issuing fewer loads at once.
+constexpr int kResidentBlocks = 4;
+
 struct ColumnLayout {
   int64_t packs, packs_across;
   unsigned tiles;
@@ -36,7 +39,7 @@ __device__ void join_threads(Vector<typename Reducer::Total, N>& totals, int tur
 }
 
 template <class Reducer, bool kLoadsPacks>
-__global__ void __launch_bounds__(kReduceThreads)
+__global__ void __launch_bounds__(kReduceThreads, kLoadsPacks ? kResidentBlocks : 0)
     columns_kernel(const __grid_constant__ Reduction job, Reducer reducer, ColumnLayout layout) {
   using Term = typename Reducer::Term;
   using Pack = Vector<Term, kPackLength<Term>>;

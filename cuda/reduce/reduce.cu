@@ -21,6 +21,9 @@ constexpr int64_t kMostLoads = 32;
 // Lanes that read a whole cache line. Work too small to fill the GPU has no more, to have more
 // blocks.
 constexpr int64_t kLineLanes = 8;
+// So few loads take only their latency, however scattered. Lanes then give way to sharing, so that
+// a thread has one round of them.
+constexpr int64_t kFewLoads = 1 << 15;
 // Rows narrower than so many packs are read abreast, if they are enough to repay a further launch.
 constexpr int64_t kNarrowPacks = 4, kMinAbreastTerms = 1 << 16;
 
@@ -48,7 +51,10 @@ Division divide(const Device& device, const Reduction& job) {
   // The loads of a thread if the work were spread over all that the GPU holds.
   const int64_t even = sets * loads / (device.multiprocessors * kThreadsPerMultiprocessor);
 
-  const int64_t lanes = rows ? 1 : std::min<int64_t>(across, even ? kWarp : kLineLanes);
+  int64_t lanes = rows ? 1 : std::min<int64_t>(across, even ? kWarp : kLineLanes);
+  if (sets * loads <= kFewLoads) {
+    lanes = std::clamp<int64_t>(kReduceThreads * kReduceDepth / loads, 1, lanes);
+  }
   const int64_t wanted = std::min(even, rows ? std::min(loads / kWarp, kRowLoads) : kColumnLoads);
   const int64_t each = std::max<int64_t>(wanted, kReduceDepth);
   const int64_t share = std::min(std::bit_ceil<uint64_t>(divide_up(loads, each)),
