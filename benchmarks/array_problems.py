@@ -13,6 +13,7 @@ from dense_calls import DenseProblem, array_library, as_ours
 from problem import empty, random
 
 Shape = tuple[int, ...]
+MIN_FLOOR_BYTES = 32_000_000  # Below this, the caches and the call itself set the time.
 SKEW = 8  # Uniform numbers to this power put a fifth of the indices on one of a million targets.
 
 
@@ -30,8 +31,8 @@ def reduction(
     }
     if axis is None:
         calls["torch/all"] = getattr(x, name)
-    result_bytes = in_torch(x, dim).nbytes
-    return DenseProblem(calls, in_torch(x.double(), dim), x.nbytes + result_bytes)
+    moved = x.nbytes + in_torch(x, dim).nbytes
+    return DenseProblem(calls, in_torch(x.double(), dim), moved if moved >= MIN_FLOOR_BYTES else 0)
 
 
 def deterministically(call: Callable[[], Tensor]) -> Tensor:

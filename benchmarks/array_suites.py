@@ -7,6 +7,7 @@ from cases import DenseCase, Suite, Target
 
 INDEX_OPERATIONS = ("select", "add", "copy", "fill")
 OTHER_TYPES = ("float16", "float64", "int32", "uint8")
+LEAST_LARGE = [((2**23,), None), ((2048, 4096), 0), ((2048, 4096), 1)]
 SMALL_REDUCTIONS = [((1000, 100), 0), ((100,), None), ((30, 30), 1)]
 SMALL_INDEXING = [((1000, 64), 0, 100, False), ((1000,), 0, 100, False)]
 
@@ -84,6 +85,7 @@ def array_suites(on_gpu: bool) -> dict[str, Suite]:
     return {
         "reductions": Suite(reductions(reduced_shapes(shrink)), peers, large),
         "reductions-odd": Suite(reductions(odd_shapes(shrink)), peers, large),
+        "reductions-32MB": Suite(reductions(LEAST_LARGE), peers, large),
         "reductions-types": Suite(typed, peers, large),
         "reductions-small": Suite(reductions(SMALL_REDUCTIONS), [small_peer], no_slower),
         "indexing": Suite(indexing(indexed), peers, [Target(1.5) if on_gpu else Target(2, 0.95)]),
