@@ -7,7 +7,7 @@ target_sources(
 target_sources(psm PRIVATE index/add.cpp index/index.cpp index/move.cpp reduce.cpp)
 
 # Kernels on explicit vectors gain only build time from the optimiser's own unrolling.
-set(explicit_kernels kernels/copy.cpp kernels/rows.cpp kernels/sample.cpp kernels/scatter.cpp
+set(explicit_kernels kernels/column.cpp kernels/copy.cpp kernels/rows.cpp kernels/sample.cpp kernels/scatter.cpp
                      kernels/tiles.cpp)
 set(looping_kernels kernels/check.cpp kernels/results.cpp kernels/totals.cpp)
 list(APPEND explicit_kernels kernels/add_slices.cpp kernels/move_slices.cpp kernels/reduce.cpp)

@@ -13,6 +13,11 @@ inline constexpr int kMaxChain = 512;
 inline constexpr int kMaxTaskRows = 256;
 // The most rows that share their loads from `b`. Meshes in space have three unknowns a node.
 inline constexpr int kMaxTwins = 3;
+// The most entries in a SampleTask: their partial sums take a third of an L1 cache.
+inline constexpr int kMaxSamples = 256;
+// The widest totals for a ScatterTask. Beyond it, sorting the entries by row costs less than
+// loading and storing a row for each.
+inline constexpr int kMaxScatteredBytes = 128;
 // Rows that go through a tile in step. At two vectors each, they fill two FMA pipes of depth four.
 inline constexpr int kGroupRows = 4;
 // The narrowest row of a tile, and the unit of an index into one: x86 addressing scales it free.
@@ -92,22 +97,31 @@ struct TileTask {
   Rows tile, totals;        // Padded to the tile's stride.
 };
 
-// Entry e = picked[i] joins values[e] * b[columns[e]] to totals[rows[i]], for i below count.
-struct ScatterTask {
-  int count;
-  const uint32_t *picked, *rows;
-  LowWords columns;
-  const void* values;
-  bool prefetch;
-  Rows b, totals;
+// Entries [begin, end) of a matrix of any format.
+struct EntryRange {
+  const Structure& a;
+  int64_t begin, end;
+  int64_t first_line;  // For CSR and CSC: the major index of entry `begin`.
 };
 
-// out[i] = sum(x[rows[i]] * y[columns[i]]), for i below count.
+// totals[minor index] += value * b[major index], for each entry.
+struct ScatterTask {
+  EntryRange entries;
+  const void* values;
+  Rows b, totals;
+  bool prefetch;
+  // Entries are counted for each row, and carry(context, row) is called when a count wraps.
+  uint8_t* counts;
+  void (*carry)(void* context, uint32_t row);
+  void* context;
+};
+
+// out[entry - begin] = sum(x[major index] * y[minor index]), for each entry. n is above zero.
 struct SampleTask {
-  int count;
-  LowWords rows, columns;
+  EntryRange entries;
   bool prefetch;
   Rows x, y;
+  char* scratch;  // A cache line for each of kMaxSamples.
   void* out;
 };
 
@@ -147,19 +161,14 @@ struct Kernels {
   // stride is a power of two, from kTileUnitBytes to two vectors.
   void (*fill_tile)(psm_dtype dtype, int n, Rows b, const int32_t* rows, int count, Rows tile);
   void (*multiply_tile)(psm_dtype dtype, const TileTask& task);
-  // Lists the i below `count` for which rows[i] - first is below `extent`, and those differences.
-  // Returns how many. The lists need a vector's room after them.
-  int (*pick)(LowWords rows, int count, uint32_t first, uint32_t extent, uint32_t* picked,
-              uint32_t* differences);
   void (*scatter)(const Product& job, const ScatterTask& task);
   void (*sample)(psm_dtype dtype, int64_t n, const SampleTask& task);
 
-  // Sets `count` totals to that of no entries.
-  void (*clear)(const Product& job, void* totals, int64_t count);
   // Joins other[i] to totals[i].
   void (*join)(const Product& job, void* totals, const void* other, int64_t count);
   // Turns a contiguous block of totals, in place, into elements of the result. `offsets` gives the
-  // lengths of its rows; `old` is its part of `out`, contiguous, read unless beta is 0.
+  // lengths of its rows, unless it is a sum; `old` is its part of `out`, contiguous, read unless
+  // beta is 0.
   void (*finish)(const Product& job, int rows, Indices offsets, void* totals, const void* old);
 
   void (*copy)(Grid from, Grid to, int64_t rows, int64_t columns, int item_size);

@@ -15,6 +15,9 @@ constexpr int64_t kGrainIndices = kGrainBytes / sizeof(int32_t);
 // For passes that handle entries one at a time.
 constexpr int64_t kGrainEntries = kGrainIndices / 4;
 
+// Stores miss the cache one at a time; prefetching this many entries ahead overlaps them.
+constexpr int64_t kPlacesAhead = 16;
+
 // The first i in [0, count) for which holds(i, i + 1) fails, or -1. `holds` takes any range.
 template <class Holds>
 int64_t first_fault(int64_t count, const Holds& holds) {
@@ -55,11 +58,7 @@ Faults check(const Structure& a) {
 }
 
 EntryReader::EntryReader(const Structure& a, int64_t begin, int64_t end)
-    : first(begin), a_(a), end_(end) {
-  if (a.format != PSM_COO) {
-    line_ = first_where(a.major_extent(), [&](int64_t line) { return a.major[line + 1] > begin; });
-  }
-}
+    : first(begin), a_(a), end_(end), line_(line_of(a, begin)) {}
 
 bool EntryReader::next() {
   first += count;
@@ -92,6 +91,9 @@ Buffer expand(const Structure& a) {
   return lines;
 }
 
+namespace {
+
+// CSR offsets for COO entries that are already in row order; otherwise null.
 Buffer offsets_if_sorted(const Structure& coo) {
   if (coo.nnz > 1 && first_descent(coo.major, coo.nnz - 1) >= 0) return nullptr;
   Buffer result = allocate<int64_t>(coo.rows + 1);
@@ -114,7 +116,54 @@ Buffer offsets_if_sorted(const Structure& coo) {
   return result;
 }
 
-// A counting sort. It is stable, so its result does not depend on how many parts share it.
+// Moves each entry's column to its slot in CSR order, has describe(entry, item) fill in that
+// slot's item of `items`, and returns the offsets. It is a stable counting sort, so its result
+// does not depend on how many parts share it.
+template <int ItemSize, class Describe>
+Buffer sort_by_row(const Structure& a, int32_t* columns, char* items, Describe describe) {
+  // Each part counts every row, so there are only as many as the entries repay.
+  const int64_t parts =
+      std::clamp<int64_t>(a.nnz / std::max(2 * a.rows, kGrainEntries), 1, thread_count());
+  const Buffer storage = allocate<int64_t>(parts * a.rows);
+  const auto counts_of = [&](int64_t part) { return storage->as<int64_t>() + part * a.rows; };
+  parallel_for(parts, [&](int64_t part) {
+    const LowWords rows(a.format == PSM_COO ? a.major : a.minor);
+    int64_t* const counts = counts_of(part);
+    std::fill_n(counts, a.rows, 0);
+    for (int64_t e = share(a.nnz, parts, part), end = share(a.nnz, parts, part + 1); e < end; ++e)
+      ++counts[rows[e]];
+  });
+
+  Buffer result = allocate<int64_t>(a.rows + 1);
+  int64_t* const offsets = result->as<int64_t>();
+  for (int64_t row = 0, rows = a.rows, slot = 0; row < rows; ++row) {
+    offsets[row] = slot;
+    for (int64_t part = 0; part < parts; ++part) slot += std::exchange(counts_of(part)[row], slot);
+  }
+  offsets[a.rows] = a.nnz;
+
+  parallel_for(parts, [&](int64_t part) {
+    // Copies, which the stores cannot change, stay in registers.
+    const auto place = [=, next = counts_of(part)](const EntryReader& batch) {
+      const LowWords rows = batch.rows(), given = batch.columns();
+      for (int64_t i = 0, first = batch.first, count = batch.count; i < count; ++i) {
+        const int64_t ahead = next[rows[std::min(i + kPlacesAhead, count - 1)]];
+        __builtin_prefetch(columns + ahead, 1);
+        __builtin_prefetch(items + ahead * ItemSize, 1);
+        const int64_t slot = next[rows[i]]++;
+        columns[slot] = given[i];
+        describe(first + i, items + slot * ItemSize);
+      }
+    };
+    for (EntryReader batch(a, share(a.nnz, parts, part), share(a.nnz, parts, part + 1));
+         batch.next();)
+      place(batch);
+  });
+  return result;
+}
+
+}  // namespace
+
 Compressed compress(const Structure& coo) {
   Compressed result{offsets_if_sorted(coo), allocate<int32_t>(coo.nnz), nullptr};
   int32_t* const columns = result.columns->as<int32_t>();
@@ -122,41 +171,35 @@ Compressed compress(const Structure& coo) {
     copy_bytes(coo.minor.data, columns, result.columns->bytes);
     return result;
   }
-
-  // Each part counts every row, so there are only as many as the entries repay.
-  const int64_t parts =
-      std::clamp<int64_t>(coo.nnz / std::max(2 * coo.rows, kGrainEntries), 1, thread_count());
-  const Buffer counts = allocate<int64_t>(parts * coo.rows);
-  const auto each_entry = [&](const auto& visit, bool reset) {
-    parallel_for(parts, [&, rows = LowWords(coo.major)](int64_t part) {
-      int64_t* const own = counts->as<int64_t>() + part * coo.rows;
-      if (reset) std::fill_n(own, coo.rows, 0);
-      const int64_t end = share(coo.nnz, parts, part + 1);
-      for (int64_t e = share(coo.nnz, parts, part); e < end; ++e) visit(e, own[rows[e]]++);
-    });
-  };
-  each_entry([](int64_t, int64_t) {}, true);
-
-  result.offsets = allocate<int64_t>(coo.rows + 1);
-  int64_t* const offsets = result.offsets->as<int64_t>();
-  int64_t slot = 0;
-  for (int64_t row = 0; row < coo.rows; ++row) {
-    offsets[row] = slot;
-    for (int64_t part = 0; part < parts; ++part) {
-      slot += std::exchange(counts->as<int64_t>()[part * coo.rows + row], slot);
-    }
-  }
-  offsets[coo.rows] = slot;
-
   result.entries = allocate<int64_t>(coo.nnz);
-  int64_t* const entries = result.entries->as<int64_t>();
-  each_entry(
-      [=, given = LowWords(coo.minor)](int64_t e, int64_t place) {
-        columns[place] = given[e];
-        entries[place] = e;
-      },
-      false);
+  result.offsets = sort_by_row<sizeof(int64_t)>(
+      coo, columns, result.entries->as<char>(),
+      [](int64_t entry, char* item) { memcpy(item, &entry, sizeof entry); });
   return result;
+}
+
+bool RowOrder::apply_if_free(Structure& a) {
+  if (a.format == PSM_COO && (offsets_ = offsets_if_sorted(a))) {
+    a.format = PSM_CSR;
+    a.major = {offsets_->data, true};
+  }
+  return a.format == PSM_CSR;
+}
+
+void RowOrder::apply(SparseOperand& a, int item_size) {
+  columns_ = allocate<int32_t>(a.structure.nnz);
+  values_ = allocate(a.structure.nnz * item_size);
+  dispatch_size(item_size, [&]<int Size>(std::integral_constant<int, Size>) {
+    offsets_ =
+        sort_by_row<Size>(a.structure, columns_->as<int32_t>(), values_->as<char>(),
+                          [values = static_cast<const char*>(a.values)](int64_t entry, char* item) {
+                            memcpy(item, values + entry * Size, Size);
+                          });
+  });
+  a.structure.format = PSM_CSR;
+  a.structure.major = {offsets_->data, true};
+  a.structure.minor = {columns_->data, false};
+  a.values = values_->data;
 }
 
 }  // namespace psm::cpu

@@ -24,6 +24,12 @@ int64_t first_where(int64_t count, const Test& test) {
   return first;
 }
 
+// The row of CSR, or the column of CSC, that holds an entry. 0 for COO.
+inline int64_t line_of(const Structure& a, int64_t entry) {
+  if (a.format == PSM_COO) return 0;
+  return first_where(a.major_extent(), [&](int64_t line) { return a.major[line + 1] > entry; });
+}
+
 // Sample `i` of [0, count). Multiples of the golden ratio spread samples evenly, and in step with
 // no period that a matrix may have.
 inline int64_t sample_position(uint64_t i, uint64_t count) {
@@ -47,8 +53,8 @@ std::vector<int64_t> balanced_cuts(int64_t ranges, int64_t extent, int64_t work,
 // The row and column of each entry, a batch at a time, whatever the format.
 class EntryReader {
  public:
-  // Enough to repay the calls made for a batch.
-  static constexpr int kBatch = 256;
+  // Enough to repay the loops over a batch.
+  static constexpr int kBatch = 1024;
 
   EntryReader(const Structure& a, int64_t begin, int64_t end);
   // Moves to the next batch, if there is one.
@@ -70,14 +76,22 @@ class EntryReader {
 
   const Structure& a_;
   const int64_t end_;
-  int64_t line_ = 0;
+  int64_t line_;
   int32_t lines_[kBatch + kRun];
 };
 
 // int32_t[nnz]: the major index of each entry.
 Buffer expand(const Structure& compressed);
 
-// CSR offsets (int64_t) for COO entries that are already in row order; otherwise null.
-Buffer offsets_if_sorted(const Structure& coo);
+// A borrowed CSC or COO operand as CSR, with each row's entries in their stored order.
+class RowOrder {
+ public:
+  // Changes `a` if that needs no copy of its entries, and returns whether it is now CSR.
+  bool apply_if_free(Structure& a);
+  void apply(SparseOperand& a, int item_size);
+
+ private:
+  Buffer offsets_, columns_, values_;
+};
 
 }  // namespace psm::cpu

@@ -25,6 +25,16 @@ struct Sum {
     return {real, imag * signs};
   }
 
+  // A different value for each element.
+  PSM_INLINE Factor lanewise_factor(V values) const {
+    if constexpr (is_complex<T>) {
+      return factor(shuffle<N, [](int i) { return i & ~1; }>(values, values),
+                    shuffle<N, [](int i) { return i | 1; }>(values, values));
+    } else {
+      return values;
+    }
+  }
+
   PSM_INLINE V add(V total, Factor factor, V b) const {
     if constexpr (is_complex<T>) {
       return total + factor.real * b + factor.signed_imag * swap_pairs<N>(b);

@@ -4,6 +4,7 @@
 // entries each pull in one row of `b`. Twins, which have the same columns, each keep a strip and
 // share those loads. Narrow strips come in several sets, for alternate entries, to hide the
 // latency of an addition.
+#include "cpu/kernels/column.h"
 #include "cpu/kernels/reducers.h"
 
 namespace psm::cpu::PSM_ISA {
@@ -13,8 +14,6 @@ namespace {
 // each, so fewer do. Twins leave a quarter of the registers for their factors.
 constexpr int kMaxSumVectors = 8, kMaxOtherVectors = 4;
 constexpr int kMaxTwinVectors = kRegisters * 3 / 4 / kMaxTwins;
-// Entries ahead for which `b` is prefetched: about one trip to memory.
-constexpr int kPrefetchDistance = 16;
 
 // The totals of R twins, over one chain of their entries.
 template <class T, class Reducer, int N, int C, int R>
@@ -68,8 +67,7 @@ struct Chain {
       Factor factors[R];
       PSM_UNROLL
       for (int r = 0; r < R; ++r) factors[r] = by_row[r][i];
-      const uint64_t pair = read<uint64_t>(columns + e + i / 2 * 2);
-      add(i % kSets, factors, pair >> i % 2 * 32 & UINT32_MAX);
+      add(i % kSets, factors, word_at(columns + e, i));
     }
   }
 
@@ -108,7 +106,7 @@ template <class T, class Reducer, int N, int C, int R>
     int64_t end = task.offsets[row + 1] - origin;
     PSM_UNROLL
     for (int r = 0; r < R; ++r) chain.values[r] = values + r * (end - begin + done) * kParts<T>;
-    if (__builtin_expect(end - begin > kMaxChain, 0)) {
+    if (PSM_SELDOM(end - begin > kMaxChain)) {
       end = begin + kMaxChain;
       unfinished[count++] = row;
     }
@@ -146,6 +144,7 @@ void multiply_strips(const Product& job, const RowsTask& task) {
 }  // namespace
 
 void multiply_rows(const Product& job, const RowsTask& task) {
+  if (job.n == 1 && job.reduce < PSM_MAX && multiply_column(job.dtype, task)) return;
   dispatch_reducer(job, [&]<class T, template <class, int> class Reducer>() {
     constexpr bool kSums = std::is_same_v<Reducer<T, 2>, Sum<T, 2>>;
     if constexpr (kSums && std::is_floating_point_v<T>) {  // As has_twin_kernels promises.

@@ -20,6 +20,9 @@
 // For a lambda, which the compiler might otherwise leave as a call in an inner loop.
 #define PSM_ALWAYS_INLINE __attribute__((always_inline))
 
+// Moves a branch's body out of line, so that a loop that skips it takes no jump.
+#define PSM_SELDOM(condition) __builtin_expect(condition, 0)
+
 namespace psm::cpu::PSM_ISA {
 
 #if defined(__AVX512F__)
@@ -112,16 +115,13 @@ PSM_INLINE V swap_pairs(V v) {
   return shuffle<N, [](int i) { return i ^ 1; }>(v, v);
 }
 
-// Adds the halves of v until M lanes are left.
-template <int N, int M, class V>
-PSM_INLINE auto fold(V v) {
-  if constexpr (N == M) {
-    return v;
-  } else if constexpr (N == 2) {
+template <int N, class V>
+PSM_INLINE auto sum_lanes(V v) {
+  if constexpr (N == 2) {
     return v[0] + v[1];
   } else {
-    return fold<N / 2, M>(shuffle<N / 2, [](int i) { return i; }>(v, v) +
-                          shuffle<N / 2, [](int i) { return i + N / 2; }>(v, v));
+    return sum_lanes<N / 2>(shuffle<N / 2, [](int i) { return i; }>(v, v) +
+                            shuffle<N / 2, [](int i) { return i + N / 2; }>(v, v));
   }
 }
 
@@ -193,7 +193,6 @@ PSM_INLINE Vector<Lane<S>, N> load(const S* from) {
   } else if constexpr (N == 1) {
     return widen(*from);
   } else {
-    // Shifting in zeros by a shuffle takes one instruction on every processor.
     const auto bits = read<Vector<uint16_t, N>>(from);
 #ifdef __AVX2__
     if constexpr (N == 16) {
@@ -343,7 +342,10 @@ PSM_INLINE void round_floats(const void* from, void* to, int64_t count) {
   }
 }
 
-using Words = Vector<uint32_t, kLanes<uint32_t>>;
+// words[i], read with its neighbour: loads are scarcer than shifts.
+PSM_INLINE uint64_t word_at(const uint32_t* words, int i) {
+  return read<uint64_t>(words + i / 2 * 2) >> i % 2 * 32 & UINT32_MAX;
+}
 
 // Writes the lanes of `key` and `other` where key - low < limit, closed up, and returns how many.
 template <class V, class L>
@@ -372,6 +374,18 @@ PSM_INLINE int write_where_below(V key, L limit, V other, L* keys, L* others, L 
   return count;
 #endif
 }
+
+// The lanes at(0), at(1), ...
+template <int N, class At>
+PSM_INLINE auto gather(const At& at) {
+  Vector<decltype(at(0)), N> v;
+  PSM_UNROLL
+  for (int i = 0; i < N; ++i) v[i] = at(i);
+  return v;
+}
+
+// How many entries ahead kernels prefetch rows: about one trip to memory.
+inline constexpr int kPrefetchDistance = 16;
 
 // Every cache line of `Bytes` bytes at any alignment.
 template <int Bytes>

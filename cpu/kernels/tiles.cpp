@@ -3,6 +3,7 @@
 // The four rows of a group advance in step, each with its own totals, so there is one loop and no
 // remainder for all four. A step costs one load for its four indices, one for its four values,
 // and then only the loads from the tile. Padding multiplies 0 by the tile's row of zeros.
+
 #include "cpu/kernels/reducers.h"
 
 namespace psm::cpu::PSM_ISA {

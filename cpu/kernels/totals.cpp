@@ -46,13 +46,6 @@ PSM_INLINE void scale(const Product& job, int64_t count, Accumulator<T>* totals,
 
 }  // namespace
 
-void clear(const Product& job, void* totals, int64_t count) {
-  dispatch_reducer(job, [&]<class T, template <class, int> class Reducer>() {
-    const Lane<T> identity = Reducer<T, 1>(job.ordering).identity();
-    for (int64_t i = 0; i < count * kParts<T>; ++i) static_cast<Lane<T>*>(totals)[i] = identity;
-  });
-}
-
 void join(const Product& job, void* totals, const void* other, int64_t count) {
   dispatch_reducer(job, [&]<class T, template <class, int> class Reducer>() {
     const Reducer<T, 1> reducer(job.ordering);

@@ -1,9 +1,10 @@
-// The schedule for CSC and COO, in place: each thread owns a range of rows, reads the row index of
-// every entry, and applies those that are its own.
+// The schedule for narrow sums over CSC and COO, in place: threads take parts of the entries, each
+// part adds into totals of its own, and those are then added in order.
 //
-// Reading an index costs far less than sorting the entries would. A row receives its entries in
-// their stored order whoever owns it, so the ranges may follow the thread count.
-#include <numeric>
+// A part costs a pass over all rows, so there are few unless the rows are long. Their number sets
+// the order of each sum, and so follows the matrix alone.
+#include <bit>
+#include <cmath>
 #include <unordered_map>
 #include <utility>
 #include <vector>
@@ -16,18 +17,20 @@
 namespace psm::cpu {
 namespace {
 
-// A float32 total is set aside after the batch in which its row gets this many more entries.
-constexpr int64_t kCarryEntries = kMaxChain - EntryReader::kBatch;
-static_assert(kCarryEntries >= EntryReader::kBatch, "a row carries at most once in a batch");
-// Totals up to this size are kept apart from `out`, aligned, for about what an L2 cache holds.
-constexpr int64_t kMaxPrivateBytes = 1 << 20;
+// The mean row length that repays a second part. With more, their passes over the rows are kept
+// to a small share of the work that falls as the rows get longer.
+constexpr int64_t kMinSharedLength = 3, kLengthPerSquaredPart = 8, kMaxParts = 64;
+// Totals beyond an L2 cache are prefetched.
+constexpr int64_t kMinPrefetchedBytes = 1 << 20;
 
 // Float64 sums of the totals that long rows have set aside, so that no float32 chain is long.
 class Carries {
  public:
+  // With no lanes it does nothing.
   Carries(Rows totals, int64_t lanes) : totals_(totals), lanes_(lanes) {}
 
   void set_aside(uint32_t row) {
+    if (lanes_ == 0) return;
     const auto [place, fresh] = places_.try_emplace(row, sums_.size());
     if (fresh) sums_.resize(sums_.size() + lanes_);
     double* const sum = &sums_[place->second];
@@ -50,76 +53,67 @@ class Carries {
   std::vector<double> sums_;
 };
 
-// Sets `totals` to those of rows [first, first + rows), and counts[i] to the length of row i.
-void accumulate(const Sheet& sheet, int64_t first, int64_t rows, Rows totals, int64_t* counts) {
-  const Product& job = sheet.job;
+// Sets contiguous `totals` to the sums of entries [begin, end).
+void accumulate(const Sheet& sheet, int64_t begin, int64_t end, Rows totals) {
   const Structure& a = sheet.a.structure;
-  if (totals.stride == sheet.total_bytes()) {
-    kernels().clear(job, totals.data, rows * job.n);
-  } else {
-    for (int64_t row = 0; row < rows; ++row) kernels().clear(job, totals[row], job.n);
-  }
-  std::fill_n(counts, rows, 0);
-  const bool carries =
-      job.reduce < PSM_MAX && kind_of(job.dtype) != Kind::integer && alignment_of(job.dtype) <= 4;
-  Carries carried(totals, sheet.total_bytes() / sizeof(float));
-  const bool prefetch =
-      rows * totals.stride > kMaxPrivateBytes || (a.format == PSM_COO && sheet.b.prefetch);
-
-  uint32_t picked[EntryReader::kBatch + kLineBytes], targets[EntryReader::kBatch + kLineBytes];
-  for (EntryReader batch(a, 0, a.nnz); batch.next();) {
-    const int count = kernels().pick(batch.rows(), batch.count, first, rows, picked, targets);
-    if (count == 0) continue;
-    const void* values =
-        static_cast<const char*>(sheet.a.values) + batch.first * item_size(job.dtype);
-    kernels().scatter(job,
-                      {count, picked, targets, batch.columns(), values, prefetch, sheet.b, totals});
-    for (int i = 0; i < count; ++i) {
-      if (++counts[targets[i]] % kCarryEntries == 0 && carries) carried.set_aside(targets[i]);
-    }
-  }
-  carried.bring_back();
+  const psm_dtype dtype = sheet.job.dtype;
+  memset(totals.data, 0, a.rows * totals.stride);
+  std::vector<uint8_t> counts(a.rows);
+  const bool has_floats = kind_of(dtype) != Kind::integer && alignment_of(dtype) <= 4;
+  Structure by_columns = a;
+  if (a.format == PSM_COO) std::swap(by_columns.major, by_columns.minor);
+  Carries carries(totals, has_floats ? totals.stride / sizeof(float) : 0);
+  kernels().scatter(
+      sheet.job,
+      {.entries = {by_columns, begin, end, line_of(a, begin)},
+       .values = sheet.a.values,
+       .b = sheet.b,
+       .totals = totals,
+       .prefetch = a.rows * totals.stride > kMinPrefetchedBytes,
+       .counts = counts.data(),
+       .carry = [](void* self, uint32_t row) { static_cast<Carries*>(self)->set_aside(row); },
+       .context = &carries});
+  carries.bring_back();
 }
 
-void multiply_range(const Sheet& sheet, int64_t first, int64_t rows) {
-  const Output output(sheet);
-  const int64_t bytes = sheet.total_bytes(), stride = aligned_stride(bytes);
-  const Buffer counts = allocate<int64_t>(rows + 1);
-  int64_t* const offsets = counts->as<int64_t>();
-  if (output.direct() && rows * stride > kMaxPrivateBytes) {
-    return accumulate(sheet, first, rows, output.rows(first), offsets);
-  }
-
-  const Buffer storage = allocate(rows * stride);
-  const Rows totals{storage->as<char>(), stride};
-  accumulate(sheet, first, rows, totals, offsets + 1);
-  offsets[0] = 0;
-  std::partial_sum(offsets, offsets + rows + 1, offsets);
-  char* const scratch = thread_scratch(Output::kScratchBytes);
-  for (int64_t row = 0; row < rows; row += output.block_rows()) {
-    const int count = static_cast<int>(std::min<int64_t>(output.block_rows(), rows - row));
-    kernels().copy({totals[row], stride, 1}, {scratch, bytes, 1}, count, bytes, 1);
-    output.write(first + row, count, {offsets + row, true}, scratch);
-  }
-}
-
-// Samples stand for rows or entries in proportion to their work.
-std::vector<int64_t> cut_rows(const Structure& a, int64_t ranges) {
-  const Indices rows = a.format == PSM_COO ? a.major : a.minor;
-  return balanced_cuts(ranges, a.rows, a.nnz + kRowWork * a.rows, [&](int64_t position) {
-    return position < a.nnz ? rows[position] : (position - a.nnz) / kRowWork;
-  });
+// The square root balances the parts' passes over the rows against the threads left idle.
+int64_t part_count(const Sheet& sheet) {
+  const int64_t length = sheet.a.structure.nnz / sheet.a.structure.rows;
+  if (length < kMinSharedLength) return 1;
+  const auto repaid = std::clamp<int64_t>(std::sqrt(length / kLengthPerSquaredPart), 2, kMaxParts);
+  return std::bit_floor<uint64_t>(std::clamp<int64_t>(sheet.work() / kMinPieceWork, 1, repaid));
 }
 
 }  // namespace
 
 void multiply_by_entries(const Sheet& sheet) {
   const Structure& a = sheet.a.structure;
-  const int64_t ranges = std::min<int64_t>(sheet.work() / kMinPieceWork, sheet.threads);
-  if (ranges <= 1) return parallel_for(1, [&](int64_t) { multiply_range(sheet, 0, a.rows); });
-  const std::vector<int64_t> cuts = cut_rows(a, ranges);
-  parallel_for(ranges, [&](int64_t i) {
-    if (cuts[i] < cuts[i + 1]) multiply_range(sheet, cuts[i], cuts[i + 1] - cuts[i]);
+  const Output output(sheet);
+  const int64_t parts = part_count(sheet), stride = sheet.total_bytes();
+  // The first part works in the result itself where it can.
+  const bool direct = output.direct() && output.rows(0).stride == stride;
+  const int64_t part_bytes = round_up(a.rows * stride, kLineBytes);
+  const Buffer storage = allocate((parts - direct) * part_bytes);
+  const auto totals_of = [&](int64_t part) {
+    return direct && part == 0 ? output.rows(0)
+                               : Rows{storage->as<char>() + (part - direct) * part_bytes, stride};
+  };
+  parallel_for(parts, [&](int64_t part) {
+    accumulate(sheet, share(a.nnz, parts, part), share(a.nnz, parts, part + 1), totals_of(part));
+  });
+  if (direct && parts == 1) return;
+
+  parallel_ranges(a.rows, kGrainBytes / (parts * stride), [&](int64_t first, int64_t end) {
+    char* const scratch = direct ? nullptr : thread_scratch(Output::kScratchBytes);
+    for (; first < end; first += output.block_rows()) {
+      const int count = static_cast<int>(std::min<int64_t>(output.block_rows(), end - first));
+      char* const block = direct ? totals_of(0)[first] : scratch;
+      if (!direct) memcpy(block, totals_of(0)[first], count * stride);
+      for (int64_t part = 1; part < parts; ++part) {
+        kernels().join(sheet.job, block, totals_of(part)[first], count * sheet.job.n);
+      }
+      if (!direct) output.write(first, count, {}, block);
+    }
   });
 }
 

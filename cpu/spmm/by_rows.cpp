@@ -25,6 +25,16 @@ constexpr int64_t kTiledPiecesPerThread = 2;
 // Twins are paired within fixed blocks, so that where a piece ends changes no sum.
 constexpr int kTwinBlockRows = 64;
 
+// Empty rows are sought only where the mean row is shorter than this.
+constexpr int kMaxSkippingLength = 2;
+// Empty rows are skipped this many at a time.
+constexpr int kSkippedRows = 8;
+
+void prefetch_bytes(const void* start, int64_t bytes) {
+  for (int64_t i = 0; i < bytes; i += kLineBytes)
+    __builtin_prefetch(static_cast<const char*>(start) + i);
+}
+
 class RowProduct {
  public:
   RowProduct(const Sheet& sheet, const Aids& aids)
@@ -76,7 +86,13 @@ class RowProduct {
 
   RowsTask stored_task(int64_t first, int count) const {
     RowsTask task = sheet_.task(count, a_.major + first);
-    if (order_ && count == kMaxTaskRows) task.order = order_ + first;
+    if (order_ && count == kMaxTaskRows) {
+      task.order = order_ + first;
+      // The hardware foresees only reads in the stored order.
+      const int64_t entries = a_.major[first + count] - a_.major[first];
+      prefetch_bytes(task.columns, entries * sizeof *task.columns);
+      prefetch_bytes(task.values, entries * item_size(sheet_.job.dtype));
+    }
     return task;
   }
 
@@ -122,9 +138,34 @@ class RowProduct {
       }
       RowsTask task = task_for(first, static_cast<int>(stop - first));
       task.to = output_.direct() ? output_.rows(first) : Rows{scratch, sheet_.total_bytes()};
-      twins_ ? multiply_twins(task, twins_ + first) : kernels().multiply_rows(sheet_.job, task);
+      if (twins_) {
+        multiply_twins(task, twins_ + first);
+      } else if (a_.major[stop] - a_.major[first] < kMaxSkippingLength * task.rows &&
+                 !task.initial.data) {
+        multiply_skipping(task);
+      } else {
+        kernels().multiply_rows(sheet_.job, task);
+      }
       if (!output_.direct()) output_.write(first, task.rows, a_.major + first, scratch);
     }
+  }
+
+  // Where most of the rows are empty, clears them all and visits only the rest.
+  void multiply_skipping(RowsTask task) const {
+    uint8_t visited[kMaxTaskRows];
+    int count = 0;
+    for (int first = 0; first < task.rows; first += kSkippedRows) {
+      const int end = std::min(first + kSkippedRows, task.rows);
+      if (task.offsets[first] == task.offsets[end]) continue;
+      std::copy_n(&kInOrder[first], kSkippedRows, visited + count);
+      count += end - first;
+    }
+    if (2 * count < task.rows && task.to.stride == sheet_.total_bytes()) {
+      memset(task.to.data, 0, task.rows * task.to.stride);
+      task.rows = count;
+      task.order = visited;
+    }
+    kernels().multiply_rows(sheet_.job, task);
   }
 
   // Runs `task` as one task for each number of twins.

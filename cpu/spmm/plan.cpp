@@ -16,6 +16,8 @@ constexpr int64_t kGrainRows = 4096;
 // rows come in pairs, half follow a twin.
 constexpr int64_t kMinTwinLength = 8;
 constexpr double kMinTwinShare = 0.4;
+// With narrower rows of `b`, loading the values costs more than twins save.
+constexpr int64_t kMinTwinBytes = 16;
 
 // A row whose length the processor fails to predict costs as much as 15 narrow entries; visiting
 // rows by length avoids that, but upsets prefetching. So it is for rows that are short, irregular
@@ -84,7 +86,7 @@ std::unique_ptr<Plan> plan(const Structure& csr, bool reused) {
   result->twins = find_twins(csr);
   if (!result->twins.empty()) return result;
   result->tiling = make_tiling(csr);
-  if (result->tiling.bands.empty()) result->order = order_by_length(csr);
+  result->order = order_by_length(csr);
   return result;
 }
 
@@ -99,8 +101,11 @@ Aids::Aids(const SparseOperand& a, const Product& job) {
   if (!plan->order.empty()) order = plan->order.data();
   // Tiles and twins serve sums only: a tile's padding would take part in a maximum.
   if (job.reduce >= PSM_MAX) return;
-  if (!plan->twins.empty() && has_twin_kernels(job.dtype)) twins = plan->twins.data();
-  if (a.packed) tiling = &plan->tiling;
+  const bool fills_vector = job.n * item_size(job.dtype) >= kMinTwinBytes;
+  if (!plan->twins.empty() && has_twin_kernels(job.dtype) && fills_vector)
+    twins = plan->twins.data();
+  // A single column has a faster kernel, but for 16-bit types.
+  if (a.packed && (job.n > 1 || item_size(job.dtype) == 2)) tiling = &plan->tiling;
 }
 
 }  // namespace psm::cpu

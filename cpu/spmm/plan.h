@@ -1,4 +1,4 @@
-// What preparing a matrix adds to its CSR arrays. It is one of three aids, or none.
+// What preparing a matrix adds to its CSR arrays.
 #pragma once
 
 #include "cpu/spmm/tiling.h"

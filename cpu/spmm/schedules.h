@@ -23,6 +23,10 @@ inline constexpr auto kInOrder = [] {
 // be added one after another, and 16 bits give an entry's place in them.
 inline constexpr int64_t kLongRow = 64 * kMaxChain;
 
+// The totals in one row of a sheet. Narrow sheets keep a copy of `b`, or the totals of a block of
+// tiles, in cache. With neither to keep, wide ones read and write memory in longer runs.
+constexpr int64_t kNarrowSheetBytes = 512, kWideSheetBytes = 4096;
+
 // Work is counted in vectors multiplied. This much takes about a microsecond, which is what it
 // costs to hand a piece to a spinning thread.
 inline constexpr int64_t kMinPieceWork = 4096;
@@ -63,7 +67,7 @@ struct Sheet {
 void multiply_by_rows(const Sheet& sheet, const Aids& aids);
 // The rows beyond kLongRow that multiply_by_rows leaves out.
 void multiply_long_rows(const Sheet& sheet, std::span<const int64_t> rows);
-// For CSC and COO.
+// For sums over CSC and COO, with totals of at most kMaxScatteredBytes.
 void multiply_by_entries(const Sheet& sheet);
 
 }  // namespace psm::cpu

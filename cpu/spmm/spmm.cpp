@@ -11,9 +11,6 @@
 namespace psm::cpu {
 namespace {
 
-// The totals in one row of a sheet. Narrow sheets keep a copy of `b`, or the totals of a block of
-// tiles, in cache. With neither to keep, wide ones read and write memory in longer runs.
-constexpr int64_t kNarrowSheetBytes = 512, kWideSheetBytes = 4096;
 // Sheets start at multiples of this: a whole slice of a tile.
 constexpr int64_t kSheetUnitBytes = 128;
 // Threads take whole sheets if there are this many for each, and a copy of one is small.
@@ -70,11 +67,10 @@ void spmm(const SparseOperand& given, const Product& given_job) {
   Product job = given_job;
   Compaction used_rows;
   if (used_rows.apply(a.structure, false, job.b, job.n, job.dtype)) a.plan = nullptr;
-  const Buffer offsets = a.structure.format == PSM_COO ? offsets_if_sorted(a.structure) : nullptr;
-  if (offsets) {
-    a.structure.format = PSM_CSR;
-    a.structure.major = {offsets->data, true};
-  }
+  const bool scatters =
+      job.reduce == PSM_SUM && job.n * total_size(job.dtype) <= kMaxScatteredBytes;
+  RowOrder row_order;
+  if (!row_order.apply_if_free(a.structure) && !scatters) row_order.apply(a, item_size(job.dtype));
   multiply(a, job);
 }
 

@@ -1,0 +1,37 @@
+// Walks a range of entries of any format, one line at a time: a row of CSR, a column of CSC, or a
+// single entry of COO.
+#pragma once
+
+#include "cpu/kernels/simd.h"
+
+namespace psm::cpu::PSM_ISA {
+
+// For each line, start(major index) gives what the line's entries share. Then each gets
+// step(shared, entry, minor index), and, if `prefetch`, ahead(minor index) some entries earlier.
+// `Unroll` repays its code where a step is only a few instructions.
+template <bool Unroll, class Start, class Step, class Ahead>
+PSM_INLINE void walk_lines(const EntryRange& range, bool prefetch, const Start& start,
+                           const Step& step, const Ahead& ahead) {
+  const Structure& a = range.a;
+  LowWords minor(a.minor, range.begin);
+  const int64_t prefetch_end = prefetch ? a.nnz - kPrefetchDistance - 4 : 0;
+  for (int64_t e = range.begin, line = range.first_line; e < range.end; ++line) {
+    const bool single = a.format == PSM_COO;
+    const int64_t end = single ? e + 1 : lesser(a.major[line + 1], range.end);
+    const auto shared = start(single ? a.major[e] : line);
+    const auto take = [&]<int Count>() __attribute__((always_inline)) {
+      for (; e + Count <= end; e = opaque(e + Count), minor.data += Count * minor.stride) {
+        if (PSM_SELDOM(e < prefetch_end)) {
+          PSM_UNROLL
+          for (int i = 0; i < Count; ++i) ahead(minor[kPrefetchDistance + i]);
+        }
+        PSM_UNROLL
+        for (int i = 0; i < Count; ++i) step(shared, e + i, minor[i]);
+      }
+    };
+    if constexpr (Unroll) take.template operator()<4>();
+    take.template operator()<1>();
+  }
+}
+
+}  // namespace psm::cpu::PSM_ISA
