@@ -179,7 +179,7 @@ struct Kernels {
 
   void (*reduce_rows)(const Combination& how, const ReduceTask& task);
   void (*reduce_columns)(const Combination& how, const ReduceTask& task);
-  void (*finish_totals)(const Combination& how, const void* totals, int64_t count, void* to);
+  void (*finish_totals)(const Combination& how, void* totals, int64_t count, void* to);
 
   // Appends the entries in [begin, end) whose targets lie in [low, high). The lists need a vector's
   // room after them. It prefetches the entries `lead` further on.
