@@ -6,7 +6,7 @@ from typing import Any
 from cases import DenseCase, Suite, Target
 
 INDEX_OPERATIONS = ("select", "add", "copy", "fill")
-OTHER_TYPES = ("float16", "float64", "int32", "uint8")
+OTHER_TYPES = {"float16": 2, "float64": 8, "int32": 4, "uint8": 1}  # With their sizes.
 LEAST_LARGE = [((2**23,), None), ((2048, 4096), 0), ((2048, 4096), 1)]
 SMALL_REDUCTIONS = [((1000, 100), 0), ((100,), None), ((30, 30), 1)]
 SMALL_INDEXING = [((1000, 64), 0, 100, False), ((1000,), 0, 100, False)]
@@ -78,7 +78,10 @@ def array_suites(on_gpu: bool) -> dict[str, Suite]:
     large = [Target(worst=0.95) if on_gpu else Target(2)]
     large.append(Target(worst=1.2 if on_gpu else 1.3, figure="time/floor"))
     typed = [
-        case for dtype in OTHER_TYPES for case in reductions(reduced_shapes(shrink)[:7], dtype)
+        case
+        for dtype, size in OTHER_TYPES.items()
+        for (rows, *rest), axis in reduced_shapes(shrink)[:7]
+        for case in reductions([((rows * 4 // size, *rest), axis)], dtype)
     ]
     small_peer = "torch" if on_gpu else "numpy"
     no_slower = [Target(worst=1, figure=f"time/{small_peer}")]

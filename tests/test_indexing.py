@@ -186,11 +186,11 @@ def test_in_place_leaves_other_slices_alone(place, name, count):
 @pytest.mark.parametrize("name", NAMES[1:])
 def test_a_few_indices_into_a_vast_array(name):
     """Pages that are never touched take no memory."""
-    x = np.frombuffer(mmap.mmap(-1, 2**33, mmap.MAP_PRIVATE), np.uint8)
+    x = np.frombuffer(mmap.mmap(-1, 2**32 + 9, mmap.MAP_PRIVATE), np.uint8)
     index, source = np.array([2**32 + 5, 3, -1, 3]), 2 if name == "fill" else np.uint8([2] * 4)
     getattr(psm, f"index_{name}")(x, 0, index, source, out=x)
     twice = 4 if name == "add" else 2
-    assert list(psm.index_select(x, 0, [2**32 + 5, 2**33 - 1, 3, 5])) == [2, 2, twice, 0]
+    assert list(psm.index_select(x, 0, [2**32 + 5, 2**32 + 8, 3, 5])) == [2, 2, twice, 0]
 
 
 @pytest.mark.parametrize("name", NAMES[:3])
