@@ -20,7 +20,7 @@ import numpy as np
 
 cnp.import_array()
 
-__all__ = ["asarray", "asnumpy"]
+__all__ = ["asarray", "asnumpy", "borrow_tensor"]
 
 
 cdef bint belongs_to(kind, str module, str name) except -1:
@@ -70,7 +70,7 @@ cdef int refuse_gradient(tensor, str argument) except -1:
     return 0
 
 
-cdef Dense read_torch(x, Torch torch, str argument, bint written):
+cdef Dense view_torch(x, Torch torch, str argument, bint written):
     refuse_gradient(x, argument)
     if x.is_conj() or x.is_neg():
         if written:
@@ -85,8 +85,24 @@ cdef Dense read_torch(x, Torch torch, str argument, bint written):
         raise unreadable(argument, error) from None
     cdef Dense dense = view_capsule(capsule, argument)
     dense.access = WRITABLE
+    return dense
+
+
+cdef Dense read_torch(x, Torch torch, str argument, bint written):
+    cdef Dense dense = view_torch(x, torch, argument, written)
     dense.adopt(torch)
     return dense
+
+
+def borrow_tensor(x, function: str, argument: str):
+    """An operand for work on PyTorch's current stream, in whose order its allocator frees memory.
+
+    That spares the CUDA events which would keep `x` alive, and which cost as much as a launch.
+    """
+    try:
+        return view_torch(x, producer_of(type(x)), argument, False)
+    except Exception as error:
+        raise named(function, error) from None
 
 
 cdef object unreadable(str argument, error):

@@ -9,6 +9,7 @@ from torch import Tensor
 from pysparsemm import _products
 from pysparsemm._dtypes import result_name
 from pysparsemm._matrix import SparseMatrix
+from pysparsemm._protocols import borrow_tensor
 from pysparsemm._runtime import swap_stream
 from pysparsemm._torch_trace import traceable
 
@@ -46,8 +47,11 @@ def new_product(a: Any, b: Tensor, values: Tensor | None, adjoint: bool, reduce:
 def spmm(a: SparseMatrix, b: Tensor, values: Tensor | None, adjoint: bool, reduce: Any) -> Tensor:
     out = new_product(a, b, values, adjoint, reduce)
     with StreamOf(b):
-        weighted = a if values is None else a.with_values(values)
-        return _products.spmm(weighted, b, adjoint_a=adjoint, reduce=reduce, out=out)
+        if values is not None:
+            a = a.with_values(borrow_tensor(values, "spmm", "values"))
+        dense, result = borrow_tensor(b, "spmm", "b"), borrow_tensor(out, "spmm", "out")
+        _products.spmm(a, dense, adjoint_a=adjoint, reduce=reduce, out=result)
+    return out
 
 
 def new_samples(a: Any, x: Tensor, y: Tensor) -> Tensor:
@@ -56,8 +60,11 @@ def new_samples(a: Any, x: Tensor, y: Tensor) -> Tensor:
 
 @traceable("Tensor x, Tensor y", "Tensor", new_samples)
 def sddmm(a: SparseMatrix, x: Tensor, y: Tensor) -> Tensor:
+    out = new_samples(a, x, y)
     with StreamOf(x):
-        return _products.sddmm(a, x, y, out=new_samples(a, x, y))
+        left, right = borrow_tensor(x, "sddmm", "x"), borrow_tensor(y, "sddmm", "y")
+        _products.sddmm(a, left, right, out=borrow_tensor(out, "sddmm", "out"))
+    return out
 
 
 def new_gradients(

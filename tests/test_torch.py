@@ -153,6 +153,7 @@ def test_bad_input(a, random):
         (lambda: spmm(a, b.T), ValueError, "spmm: b has 2 rows, but a has 5 columns"),
         (lambda: spmm(a, b[0, 0]), ValueError, "spmm: b must have at least one axis"),
         (lambda: spmm(a, b, random(3)), ValueError, "but the matrix has 8 entries"),
+        (lambda: spmm(a, b.to_sparse()), TypeError, "spmm: b cannot be read as a dense array"),
         (lambda: spmm(a, b, reduce="prod"), ValueError, "spmm: reduce must be"),
         (lambda: spmm(a, b.to(torch.float8_e5m2)), TypeError, "has type float8_e5m2"),
         (lambda: spmm(a, b, random(NNZ).to("meta")), ValueError, "values is on meta"),

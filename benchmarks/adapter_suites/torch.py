@@ -13,7 +13,7 @@ from pysparsemm.torch import spmm
 from timing import best_time
 
 TARGETS = {"learned weights": 3, "fixed weights": 3}
-WIDTHS = (16, 64)
+ROUNDS, WIDTHS = 7, (16, 64)
 # With a COO matrix, PyTorch's gradient of the values passes through a dense one.
 MOST_DENSE_ELEMENTS = {"cpu": 1 << 25, "cuda": 1 << 31}
 
@@ -53,5 +53,5 @@ def measure(a: Any, device: str) -> Iterator[Row]:
                 layer = functools.partial(torch.sparse.mm, leaf, b, *options)
                 steps.append(functools.partial(step, layer, [b] + [leaf] * learned, grad))
             check(steps[0](), steps[1]())
-            ours, *peers = (best_time(call, device != "cpu") for call in steps)
+            ours, *peers = (best_time(call, device != "cpu", ROUNDS) for call in steps)
             yield group, f"n={n}", ours, min(peers)
