@@ -46,7 +46,7 @@ def main() -> None:
         for group, case, ours, peer in suite.measure(load(name, options.device), options.device):
             ratios[group].append(peer / ours)
             times = f"{ours * 1e3:9.3f} ms against {peer * 1e3:9.3f} {peer / ours:6.2f}x"
-            print(f"{Path(name).stem:<22}{group:<16}{case:<24}{times}", flush=True)
+            print(f"{Path(name).stem:<22}{group:<19}{case:<24}{times}", flush=True)
     for group, values in ratios.items():
         mean, target = statistics.geometric_mean(values), suite.TARGETS.get(group)
         verdict = f"; target {target}x {'met' if mean >= target else 'MISSED'}" if target else ""

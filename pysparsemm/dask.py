@@ -13,8 +13,9 @@ from pysparsemm._runtime import get_num_threads, set_num_threads
 
 with needs("dask"):
     import dask.array as da
+    from dask.sizeof import sizeof
 
-__all__ = ["spmm"]
+__all__ = ["prepare", "spmm"]
 
 # Partial results that one task adds. It is fixed, since it decides the order of the sum.
 FAN_IN = 4
@@ -44,6 +45,15 @@ class OneThreadEach:
 one_thread_each = OneThreadEach()
 
 
+# Workers then know how much memory a prepared block takes.
+sizeof.register(SparseMatrix, lambda block: block.nbytes)
+
+
+def prepare_block(block: Any) -> SparseMatrix:
+    with one_thread_each:
+        return SparseMatrix(block)
+
+
 def multiply_block(a: Any, b: Any, adjoint_a: bool, device: str | None) -> Any:
     """One term of the sum, along a new first axis."""
     with one_thread_each:
@@ -71,13 +81,18 @@ def check_shapes(a: Any, b: Any, adjoint_a: bool) -> None:
         )
 
 
+def prepare(a: Any) -> Any:
+    """`a` with each block as a `SparseMatrix`. Persist it, for faster repeated products."""
+    return a.map_blocks(prepare_block, meta=a._meta)
+
+
 def spmm(a: Any, b: Any, *, adjoint_a: bool = False, device: str | None = None) -> Any:
     """``op(a) @ b`` as a lazy Dask array.
 
     Parameters
     ----------
     a : Dask array
-        Of SciPy sparse blocks, chunked in any way along either axis.
+        Of SciPy sparse blocks, or from `prepare`, chunked in any way along either axis.
     b : Dask or NumPy array
         Of shape ``(k,)``, ``(k, n)`` or ``(..., k, n)``. Its rows are rechunked to match `a`.
     adjoint_a : bool

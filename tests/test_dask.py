@@ -15,7 +15,7 @@ distributed = pytest.importorskip("distributed")
 import dask  # noqa: E402
 import dask.array as da  # noqa: E402
 
-from pysparsemm.dask import spmm  # noqa: E402
+from pysparsemm.dask import prepare, spmm  # noqa: E402
 
 RNG = np.random.default_rng(0)
 A = RNG.standard_normal((50, 40)) * (RNG.random((50, 40)) < 0.2)
@@ -104,6 +104,14 @@ def test_each_task_takes_one_thread(set_threads, monkeypatch):
 def test_a_cluster_gives_the_same_bits(client, chunks, adjoint_a):
     lazy = spmm(blocks(A, chunks), A if adjoint_a else A.T, adjoint_a=adjoint_a)
     assert_array_equal(client.compute(lazy).result(), lazy.compute(scheduler="synchronous"))
+
+
+def test_prepared_blocks(client):
+    held = client.persist(prepare(blocks(A, CHUNKS["uneven"])))
+    lazy = spmm(held, spmm(held, A.T), adjoint_a=True)
+    assert_allclose(client.compute(lazy).result(), A.T @ A @ A.T, atol=1e-11)
+    block = client.gather(distributed.futures_of(held))[0]
+    assert dask.sizeof.sizeof(block) == block.nbytes
 
 
 def test_a_lost_worker_changes_nothing(client, tmp_path):

@@ -16,8 +16,8 @@ from distributed import Client, LocalCluster, wait
 import pysparsemm.dask
 from adapter_suites import Row
 
-TARGETS = {"products": 3}
-ROUNDS, WIDTH = 5, 64
+TARGETS = {"SciPy blocks": 3, "prepared blocks": 3}
+ROUNDS, WIDTH = 3, 64
 
 
 def scipy_block(a: Any, b: np.ndarray, adjoint_a: bool, device: str) -> np.ndarray:
@@ -64,9 +64,16 @@ def measure(a: Any, device: str) -> Iterator[Row]:
         blocks, matrix = distribute(a, grid), a.T if adjoint_a else a
         dense = np.random.default_rng(0).random((matrix.shape[1], WIDTH), a.dtype)
         b = da.from_array(dense, (blocks.chunks[0 if adjoint_a else 1], -1)).persist()
-        ours = pysparsemm.dask.spmm(blocks, b, adjoint_a=adjoint_a, device=device)
+        prepared = pysparsemm.dask.prepare(blocks).persist()
+        ours = [
+            pysparsemm.dask.spmm(x, b, adjoint_a=adjoint_a, device=device)
+            for x in (blocks, prepared)
+        ]
         with mock.patch.object(pysparsemm.dask, "multiply_block", scipy_block):
             theirs = pysparsemm.dask.spmm(blocks, b, adjoint_a=adjoint_a)
-        np.testing.assert_allclose(ours[:, :2].compute(), matrix @ dense[:, :2].astype(float), 1e-5)
-        best = np.min([[seconds(ours), seconds(theirs)] for _ in range(ROUNDS)], axis=0)
-        yield "products", f"{grid[0]} x {grid[1]} blocks" + ", adjoint" * adjoint_a, *best
+        expected = matrix @ dense[:, :2].astype(float)
+        for product in ours:
+            np.testing.assert_allclose(product[:, :2].compute(), expected, 1e-5)
+        *best, peer = np.min([list(map(seconds, [*ours, theirs])) for _ in range(ROUNDS)], axis=0)
+        for group, mine in zip(TARGETS, best, strict=True):
+            yield group, f"{grid[0]} x {grid[1]} blocks" + ", adjoint" * adjoint_a, mine, peer
