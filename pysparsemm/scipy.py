@@ -25,12 +25,36 @@ Base: Any = object  # Of a mixin, whose real base is the class that it is mixed 
 
 # The types that both libraries multiply, and promote alike.
 SHARED_TYPES = frozenset("?bhilqBHILQfdFD")
+# CSC is multiplied in place by rows of up to this many bytes. Wider ones need it sorted by row,
+# which takes several times as long as the product, so the sorted copy is kept.
+MOST_BYTES_IN_PLACE = 128
+
+
+class PreparedCopy:
+    """A SparseMatrix, and the bytes that it was made from, by which any change is noticed."""
+
+    state: tuple[object, list[bytearray], SparseMatrix] | None = None
+
+    def of(self, a: Any) -> SparseMatrix:
+        arrays = a.indptr, a.indices, a.data
+        kind = a.shape, [(x.shape, x.dtype) for x in arrays]
+        buffers = [np.ascontiguousarray(x).data for x in arrays]
+        state = self.state  # Read once, since another thread may replace it.
+        if state and state[0] == kind and state[1][:2] == buffers[:2]:
+            if state[1][2] == buffers[2]:
+                return state[2]
+            matrix = state[2].with_values(a.data[: a.nnz])
+        else:
+            matrix = SparseMatrix(a)
+        self.state = kind, list(map(bytearray, buffers)), matrix
+        return matrix
 
 
 def recast(a: Any, kind: type) -> Any:
     """`a` as an instance of `kind`. SciPy's constructors would copy some buffers."""
     result: Any = object.__new__(kind)
     vars(result).update(vars(a))
+    vars(result).pop("_prepared", None)
     return result
 
 
@@ -52,7 +76,21 @@ class Accelerated(Base):
         return spmm(self, other) if self._suits(other) else super()._matmul_vector(other)
 
     def _matmul_multivector(self, other: Any) -> Any:
-        return spmm(self, other) if self._suits(other) else super()._matmul_multivector(other)
+        if not self._suits(other):
+            return super()._matmul_multivector(other)
+        row_bytes = other.shape[1] * np.promote_types(self.dtype, other.dtype).itemsize
+        in_place = self.format == "csr" or row_bytes <= MOST_BYTES_IN_PLACE
+        return spmm(self if in_place else self._prepared.of(self), other)
+
+    @functools.cached_property
+    def _prepared(self) -> PreparedCopy:
+        return PreparedCopy()
+
+    def transpose(self, axes: Any = None, copy: bool = False) -> Any:
+        result = super().transpose(axes, copy)
+        if not copy:
+            result._prepared = self._prepared  # Each `a.T` is a new object.
+        return result
 
     # SciPy makes transposes and conversions from these classes.
     @property
@@ -81,8 +119,8 @@ def accelerated(kind: type) -> type:
 def accelerate(a: Matrix) -> Matrix:
     """A SciPy CSR or CSC array or matrix whose products with dense arrays run here.
 
-    The result is of a subclass of the class of `a`, on the same buffers. They are read anew for
-    each product, so they may change. Its transposes, slices and copies are accelerated too.
+    The result is of a subclass of the class of `a`, on the same buffers. Every product sees their
+    current contents. Its transposes, slices and copies are accelerated too.
     """
     if not scipy.sparse.issparse(a) or getattr(a, "format", None) not in ("csr", "csc"):
         raise TypeError(

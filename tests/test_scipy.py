@@ -60,6 +60,31 @@ def test_shares_buffers_and_sees_changes(plain):
     assert_same(a @ B, -2 * before)
 
 
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda a: a.data.put(-1, np.nan),
+        lambda a: a.indices.put(0, 39),
+        lambda a: a.indptr.put(1, 0),
+        lambda a: setattr(a, "data", a.data.view(np.int64) >> 52),
+        lambda a: setattr(a, "data", np.repeat(-a.data, 2)[::2]),
+        lambda a: a.resize(60, 45),
+    ],
+)
+def test_the_sorted_copy_is_kept_until_a_change(change, monkeypatch):
+    made = []
+    monkeypatch.setattr(
+        pysparsemm.scipy, "SparseMatrix", lambda a: made.append(a) or psm.SparseMatrix(a)
+    )
+    a = accelerate(scipy.sparse.csr_array(COUNTS.astype(float)))
+    for _ in range(2):
+        assert_same(a.T @ COUNTS, 1.0 * COUNTS.T @ COUNTS)
+    assert len(made) == 1
+    assert len(pickle.dumps(a)) < len(pickle.dumps(scipy.sparse.csr_array(a))) + 100
+    change(a)
+    assert_same(a.T @ COUNTS, scipy.sparse.csr_array(a).T @ COUNTS)
+
+
 def test_keeps_a_subclass():
     class Mine(scipy.sparse.csr_array):
         pass
