@@ -74,6 +74,30 @@ psm_status psm_spmm_shape(const psm_sparse* a, const psm_array* b, const psm_spm
       [&] { spmm_shape(a, b, options ? *options : kPlainProduct, required(result, "result")); });
 }
 
+psm_status psm_matmul(psm_context context, const psm_array* a, const psm_array* b,
+                      const psm_matmul_options* options, const psm_array* out) {
+  return on_queue(
+      context, [&](Queue& queue) { matmul(queue, a, b, options ? *options : kPlainMatmul, out); });
+}
+
+psm_status psm_matmul_shape(const psm_array* a, const psm_array* b,
+                            const psm_matmul_options* options, psm_array* result) {
+  return guarded(
+      [&] { matmul_shape(a, b, options ? *options : kPlainMatmul, required(result, "result")); });
+}
+
+psm_status psm_tensordot(psm_context context, const psm_array* a, const psm_array* b,
+                         const psm_axis_pairs* axes, const psm_array* out) {
+  return on_queue(context,
+                  [&](Queue& queue) { tensordot(queue, a, b, required(axes, "axes"), out); });
+}
+
+psm_status psm_tensordot_shape(const psm_array* a, const psm_array* b, const psm_axis_pairs* axes,
+                               psm_array* result) {
+  return guarded(
+      [&] { tensordot_shape(a, b, required(axes, "axes"), required(result, "result")); });
+}
+
 psm_status psm_sddmm(psm_context context, const psm_sparse* a, const psm_array* x,
                      const psm_array* y, const psm_array* out) {
   return on_queue(context, [&](Queue& queue) { sddmm(queue, a, x, y, out); });

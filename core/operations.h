@@ -10,6 +10,18 @@ void spmm_shape(const psm_sparse* a, const psm_array* b, const psm_spmm_options&
 void spmm(Queue& queue, const psm_sparse* a, const psm_array* b, const psm_spmm_options& options,
           const psm_array* out);
 
+inline constexpr psm_matmul_options kPlainMatmul{false, false, kOne, kZero};
+
+void matmul_shape(const psm_array* a, const psm_array* b, const psm_matmul_options& options,
+                  psm_array& result);
+void matmul(Queue& queue, const psm_array* a, const psm_array* b, const psm_matmul_options& options,
+            const psm_array* out);
+
+void tensordot_shape(const psm_array* a, const psm_array* b, const psm_axis_pairs& axes,
+                     psm_array& result);
+void tensordot(Queue& queue, const psm_array* a, const psm_array* b, const psm_axis_pairs& axes,
+               const psm_array* out);
+
 void sddmm_shape(const psm_sparse* a, const psm_array* x, const psm_array* y, psm_array& result);
 void sddmm(Queue& queue, const psm_sparse* a, const psm_array* x, const psm_array* y,
            const psm_array* out);

@@ -102,6 +102,17 @@ typedef struct psm_spmm_options {
   psm_scalar alpha, beta;
 } psm_spmm_options;
 
+typedef struct psm_matmul_options {
+  int32_t adjoint_a, adjoint_b;
+  psm_scalar alpha, beta;
+} psm_matmul_options;
+
+/* Axis a[i] of one array goes with axis b[i] of another. Negative axes count from the end. */
+typedef struct psm_axis_pairs {
+  int32_t count;
+  int32_t a[PSM_MAX_AXES], b[PSM_MAX_AXES];
+} psm_axis_pairs;
+
 typedef struct psm_reduce_options {
   psm_reduce reduce;
   uint32_t axes; /* Bit i is set to reduce axis i. */
@@ -130,6 +141,18 @@ psm_status psm_spmm(psm_context context, const psm_sparse* a, const psm_array* b
                     const psm_spmm_options* options, const psm_array* out);
 psm_status psm_spmm_shape(const psm_sparse* a, const psm_array* b, const psm_spmm_options* options,
                           psm_array* result);
+
+/* The same for dense operands, with the batches and vectors of numpy.matmul. */
+psm_status psm_matmul(psm_context context, const psm_array* a, const psm_array* b,
+                      const psm_matmul_options* options, const psm_array* out);
+psm_status psm_matmul_shape(const psm_array* a, const psm_array* b,
+                            const psm_matmul_options* options, psm_array* result);
+
+/* out = the sum of a * b over each pair of axes, as in numpy.tensordot. */
+psm_status psm_tensordot(psm_context context, const psm_array* a, const psm_array* b,
+                         const psm_axis_pairs* axes, const psm_array* out);
+psm_status psm_tensordot_shape(const psm_array* a, const psm_array* b, const psm_axis_pairs* axes,
+                               psm_array* result);
 
 /* out[e] = sum(x[i] * y[j]) for each entry e = (i, j) of a. */
 psm_status psm_sddmm(psm_context context, const psm_sparse* a, const psm_array* x,

@@ -4,6 +4,7 @@
 #include <functional>
 #include <memory>
 
+#include "core/contraction.h"
 #include "core/jobs.h"
 
 namespace psm {
@@ -91,6 +92,7 @@ class Queue {
   // The values of `a` in the order that its plan reads them; null if it reads them in place.
   virtual Buffer pack(const SparseOperand& a, psm_dtype dtype) = 0;
 
+  virtual void matmul(const Contraction& job) = 0;
   virtual void spmm(const SparseOperand& a, const Product& job) = 0;
   virtual void sddmm(const SparseOperand& a, const Sampling& job) = 0;
 

@@ -6,9 +6,11 @@ target_sources(
           spmm/tiling.cpp)
 target_sources(psm PRIVATE index/add.cpp index/index.cpp index/move.cpp reduce.cpp)
 
+target_sources(psm PRIVATE matmul/blocking.cpp matmul/inputs.cpp matmul/matmul.cpp matmul/view.cpp)
+
 # Kernels on explicit vectors gain only build time from the optimiser's own unrolling.
 set(explicit_kernels kernels/column.cpp kernels/copy.cpp kernels/rows.cpp kernels/sample.cpp kernels/scatter.cpp
-                     kernels/tiles.cpp)
+                     kernels/panels.cpp kernels/tiles.cpp)
 set(looping_kernels kernels/check.cpp kernels/results.cpp kernels/totals.cpp)
 list(APPEND explicit_kernels kernels/add_slices.cpp kernels/move_slices.cpp kernels/reduce.cpp)
 set_source_files_properties(

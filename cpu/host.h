@@ -15,6 +15,7 @@ Compressed compress(const Structure& coo);
 std::unique_ptr<Plan> plan(const Structure& csr, bool reused);
 Buffer pack(const SparseOperand& a, psm_dtype dtype);
 
+void matmul(const Contraction& job);
 void spmm(const SparseOperand& a, const Product& job);
 void sddmm(const SparseOperand& a, const Sampling& job);
 

@@ -125,6 +125,42 @@ struct SampleTask {
   void* out;
 };
 
+// Evenly spaced matrices.
+struct Stack {
+  Rows first;
+  int64_t member_stride;  // In bytes.
+
+  PSM_INLINE static Stack without_gaps(char* data, int64_t rows, int64_t row_bytes) {
+    return {{data, row_bytes}, rows * row_bytes};
+  }
+  PSM_INLINE Rows operator[](int64_t member) const {
+    return {first.data + member * member_stride, first.stride};
+  }
+};
+
+// The width of a panel of b: six rows of it, and a row of b, nearly fill the registers.
+PSM_INLINE constexpr int panel_bytes(int vector_bytes) {
+  return vector_bytes * (vector_bytes == 64 ? 4 : 2);
+}
+
+// to[member] = a[member] @ b[member], plus `to` if it `adds`. Sizes count real lanes, and are above
+// zero. `b` is read in whole vectors, its panels `panel_stride` bytes apart; but for dot products
+// it is transposed, and read no further than its rows go.
+struct DenseTask {
+  int members, rows, depth, columns;
+  Stack a, b, to;
+  int64_t panel_stride;
+  bool as_dots, adds;
+};
+
+// Widens rows of 16-bit floats. Of a row of complex numbers it makes two: (real, imag) times
+// signs[0], and (imag, real) times signs[1].
+struct SpreadTask {
+  Rows from, to;
+  int rows, columns;
+  int8_t signs[2][2];
+};
+
 // Vectors that a reduction joins among themselves before it joins them to a total.
 inline constexpr int kReduceLoads = 4;
 
@@ -163,6 +199,8 @@ struct Kernels {
   void (*multiply_tile)(psm_dtype dtype, const TileTask& task);
   void (*scatter)(const Product& job, const ScatterTask& task);
   void (*sample)(psm_dtype dtype, int64_t n, const SampleTask& task);
+  void (*multiply_dense)(psm_dtype dtype, const DenseTask& task);
+  void (*spread)(psm_dtype dtype, const SpreadTask& task);
 
   // Joins other[i] to totals[i].
   void (*join)(const Product& job, void* totals, const void* other, int64_t count);

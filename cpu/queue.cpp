@@ -35,6 +35,7 @@ class HostQueue final : public Queue {
   }
   Buffer pack(const SparseOperand& a, psm_dtype dtype) override { return cpu::pack(a, dtype); }
 
+  void matmul(const Contraction& job) override { cpu::matmul(job); }
   void spmm(const SparseOperand& a, const Product& job) override { cpu::spmm(a, job); }
   void sddmm(const SparseOperand& a, const Sampling& job) override { cpu::sddmm(a, job); }
 

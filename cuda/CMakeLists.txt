@@ -3,6 +3,12 @@ target_sources(
   PRIVATE convert.cu
           device.cpp
           history.cpp
+          matmul/direct.cu
+          matmul/matmul.cpp
+          matmul/members.cu
+          matmul/parts.cu
+          matmul/realign.cu
+          matmul/tiles.cu
           memory.cpp
           plan.cu
           queue.cpp
@@ -28,3 +34,10 @@ set_source_files_properties(device.cpp TARGET_DIRECTORY psm PROPERTIES COMPILE_D
 target_compile_options(
   psm PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:--fmad=false --extended-lambda --expt-relaxed-constexpr
               --compress-mode=size>)
+
+# Warpgroup instructions exist on Hopper alone, and have no portable PTX.
+add_library(psm_hopper OBJECT matmul/warpgroups.cu)
+set_target_properties(psm_hopper PROPERTIES CUDA_ARCHITECTURES 90a-real)
+target_include_directories(psm_hopper PRIVATE "${PROJECT_SOURCE_DIR}")
+target_compile_options(psm_hopper PRIVATE $<TARGET_PROPERTY:psm,COMPILE_OPTIONS>)
+target_sources(psm PRIVATE $<TARGET_OBJECTS:psm_hopper>)

@@ -2,7 +2,7 @@
 // form of a kernel rounds alike.
 #pragma once
 
-#include "core/number.h"
+#include "core/jobs.h"
 
 namespace psm::gpu {
 
@@ -17,5 +17,29 @@ __device__ A multiply_add(A x, A y, A sum) {
     return x * y + sum;
   }
 }
+
+// alpha * sum + beta * old, by the rules of Product.
+template <class T>
+struct Scaling {
+  using Acc = Accumulator<T>;
+
+  Scaling(const psm_scalar& alpha, const psm_scalar& beta)
+      : alpha(accumulator_value<T>(alpha)),
+        beta(accumulator_value<T>(beta)),
+        scales(!equals(alpha, 1)),
+        adds(!equals(beta, 0)),
+        scales_old(!equals(beta, 1)) {}
+
+  bool is_plain() const { return !scales && !adds; }
+
+  __device__ T operator()(Acc sum, T old) const {
+    if (scales) sum = alpha * sum;
+    if (adds) sum = sum + (scales_old ? beta * cast<Acc>(old) : cast<Acc>(old));
+    return cast<T>(sum);
+  }
+
+  Acc alpha, beta;
+  bool scales, adds, scales_old;
+};
 
 }  // namespace psm::gpu

@@ -36,6 +36,8 @@ __device__ inline void wait_for_earlier_kernels() {
 struct Grid {
   dim3 blocks, threads;
   int shared_bytes = 0;
+  // Blocks that start early go wherever there is room, which may spread a few long ones unevenly.
+  bool starts_early = true;
 };
 
 template <class... Parameters, class... Arguments>
@@ -46,7 +48,7 @@ void launch(const StreamQueue& queue, void (*kernel)(Parameters...), const Grid&
   overlap.val.programmaticStreamSerializationAllowed = 1;
   const cudaLaunchConfig_t config{
       grid.blocks,    grid.threads, static_cast<size_t>(grid.shared_bytes),
-      queue.stream(), &overlap,     queue.hardware.overlaps_launches};
+      queue.stream(), &overlap,     queue.hardware.overlaps_launches && grid.starts_early};
   check_cuda(cudaLaunchKernelEx(&config, kernel, arguments...));
 }
 

@@ -44,6 +44,7 @@ class StreamQueue final : public Queue {
   std::unique_ptr<Plan> plan(const Structure& csr, bool reused) override;
   Buffer pack(const SparseOperand& a, psm_dtype dtype) override;
 
+  void matmul(const Contraction& job) override;
   void spmm(const SparseOperand& a, const Product& job) override;
   void sddmm(const SparseOperand& a, const Sampling& job) override;
 

@@ -24,6 +24,7 @@ except ModuleNotFoundError as error:
 from pysparsemm._config import get_include, show_config
 from pysparsemm._device_array import DeviceArray
 from pysparsemm._indexing import index_add, index_copy, index_fill, index_select
+from pysparsemm._matmul import matmul, tensordot
 from pysparsemm._matrix import SparseMatrix
 from pysparsemm._products import sddmm, spmm
 from pysparsemm._protocols import asarray, asnumpy
@@ -43,6 +44,7 @@ __all__ = [
     "index_copy",
     "index_fill",
     "index_select",
+    "matmul",
     "max",
     "mean",
     "memory_stats",
@@ -55,5 +57,6 @@ __all__ = [
     "stream",
     "sum",
     "synchronize",
+    "tensordot",
     "trim_memory",
 ]

@@ -12,12 +12,14 @@ from pysparsemm.capi cimport PSM_CPU, psm_context
 
 import math
 
+import pysparsemm  # For matmul, whose module needs this one.
+
 
 @cython.final
 cdef class DeviceArray(Dense):
     """A dense array on a GPU, made by `asarray` or by an operation.
 
-    It has no arithmetic: CuPy, PyTorch and JAX take it without a copy, through DLPack or
+    It has no arithmetic but ``@``: CuPy, PyTorch and JAX take it without a copy, through DLPack or
     ``__cuda_array_interface__``. `asnumpy` copies it to the host.
     """
 
@@ -67,6 +69,12 @@ cdef class DeviceArray(Dense):
             result.view.shape[axis] = self.view.shape[self.view.ndim - 1 - axis]
             result.view.strides[axis] = self.view.strides[self.view.ndim - 1 - axis]
         return result
+
+    def __matmul__(self, other):
+        return pysparsemm.matmul(self, other)
+
+    def __rmatmul__(self, other):
+        return pysparsemm.matmul(other, self)
 
     def __repr__(self) -> str:
         return (f"DeviceArray(shape={self.shape}, dtype={dtype_name(self.view.dtype)}, "

@@ -13,11 +13,17 @@ cdef dict REDUCERS = {
 }
 
 
-cdef object product(a, b, const psm_spmm_options* options, out, device):
+cdef int read_scaling(alpha, beta, out, psm_scalar* to_alpha, psm_scalar* to_beta) except -1:
+    read_scalar(alpha, "alpha", to_alpha)
+    read_scalar(beta, "beta", to_beta)
+    if out is None and (to_beta.real != 0 or to_beta.imag != 0):
+        raise ValueError(f"beta is {beta}, but a non-zero beta needs out")
+    return 0
+
+
+cdef object sparse_product(Call call, Sparse sparse, Dense dense, const psm_spmm_options* options,
+                           out):
     cdef psm_array shape
-    cdef Call call = begin(device)
-    cdef Sparse sparse = read_sparse(call, a)
-    cdef Dense dense = call.dense(b, "b")
     check(capi.psm_spmm_shape(&sparse.view, &dense.view, options, &shape))
     dtype = promote(sparse.code, dense.view.dtype)
     if options.reduce == capi.PSM_MEAN:
@@ -26,6 +32,12 @@ cdef object product(a, b, const psm_spmm_options* options, out, device):
     with nogil:
         status = capi.psm_spmm(call.context, &sparse.view, &dense.view, options, result)
     return call.finish(status)
+
+
+cdef object product(a, b, const psm_spmm_options* options, out, device):
+    cdef Call call = begin(device)
+    cdef Sparse sparse = read_sparse(call, a)
+    return sparse_product(call, sparse, call.dense(b, "b"), options, out)
 
 
 cdef object multiply(a, b, bint dense_first):
@@ -75,10 +87,7 @@ def spmm(a, b, *, adjoint_a: bool = False, adjoint_b: bool = False, reduce: str 
         options.adjoint_a = <bint>adjoint_a
         options.adjoint_b = <bint>adjoint_b
         options.dense_first = False
-        read_scalar(alpha, "alpha", &options.alpha)
-        read_scalar(beta, "beta", &options.beta)
-        if out is None and (options.beta.real != 0 or options.beta.imag != 0):
-            raise ValueError(f"beta is {beta}, but a non-zero beta needs out")
+        read_scaling(alpha, beta, out, &options.alpha, &options.beta)
         return product(a, b, &options, out, device)
     except Exception as error:
         raise named("spmm", error) from None

@@ -11,5 +11,5 @@ cdef class Sparse:
 
 
 cdef Sparse borrow(Call call, psm_format format, shape, major, minor, values, tuple names)
-cdef Sparse find_sparse(Call call, a)
+cdef Sparse find_sparse(Call call, a, str argument=*)
 cdef Sparse read_sparse(Call call, a)

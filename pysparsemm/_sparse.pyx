@@ -139,10 +139,10 @@ def library_of(kind: type) -> int:
     return TORCH if belongs_to(kind, "torch", "Tensor") else DENSE
 
 
-cdef Sparse find_sparse(Call call, a):
+cdef Sparse find_sparse(Call call, a, str argument="a"):
     """None if `a` is not sparse."""
     if isinstance(a, Sparse):
-        call.place((<Sparse>a).ordinal, "a")
+        call.place((<Sparse>a).ordinal, argument)
         return <Sparse>a
     cdef Library library = library_of(type(a))
     if library == DENSE:

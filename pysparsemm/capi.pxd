@@ -78,6 +78,15 @@ cdef extern from "psm.h":
         psm_reduce reduce
         psm_scalar alpha, beta
 
+    ctypedef struct psm_matmul_options:
+        int32_t adjoint_a, adjoint_b
+        psm_scalar alpha, beta
+
+    ctypedef struct psm_axis_pairs:
+        int32_t count
+        int32_t a[PSM_MAX_AXES]
+        int32_t b[PSM_MAX_AXES]
+
     ctypedef struct psm_reduce_options:
         psm_reduce reduce
         uint32_t axes
@@ -101,6 +110,15 @@ cdef psm_status psm_spmm(psm_context context, const psm_sparse* a, const psm_arr
                          const psm_spmm_options* options, const psm_array* out) noexcept nogil
 cdef psm_status psm_spmm_shape(const psm_sparse* a, const psm_array* b,
                                const psm_spmm_options* options, psm_array* result) noexcept nogil
+cdef psm_status psm_matmul(psm_context context, const psm_array* a, const psm_array* b,
+                           const psm_matmul_options* options, const psm_array* out) noexcept nogil
+cdef psm_status psm_matmul_shape(const psm_array* a, const psm_array* b,
+                                 const psm_matmul_options* options,
+                                 psm_array* result) noexcept nogil
+cdef psm_status psm_tensordot(psm_context context, const psm_array* a, const psm_array* b,
+                              const psm_axis_pairs* axes, const psm_array* out) noexcept nogil
+cdef psm_status psm_tensordot_shape(const psm_array* a, const psm_array* b,
+                                    const psm_axis_pairs* axes, psm_array* result) noexcept nogil
 cdef psm_status psm_sddmm(psm_context context, const psm_sparse* a, const psm_array* x,
                           const psm_array* y, const psm_array* out) noexcept nogil
 cdef psm_status psm_sddmm_shape(const psm_sparse* a, const psm_array* x, const psm_array* y,

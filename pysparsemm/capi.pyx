@@ -13,6 +13,14 @@ cdef extern from "psm.h" nogil:
                         const psm_spmm_options* options, const psm_array* out)
     psm_status psm_spmm_shape(const psm_sparse* a, const psm_array* b,
                               const psm_spmm_options* options, psm_array* result)
+    psm_status psm_matmul(psm_context context, const psm_array* a, const psm_array* b,
+                          const psm_matmul_options* options, const psm_array* out)
+    psm_status psm_matmul_shape(const psm_array* a, const psm_array* b,
+                                const psm_matmul_options* options, psm_array* result)
+    psm_status psm_tensordot(psm_context context, const psm_array* a, const psm_array* b,
+                             const psm_axis_pairs* axes, const psm_array* out)
+    psm_status psm_tensordot_shape(const psm_array* a, const psm_array* b,
+                                   const psm_axis_pairs* axes, psm_array* result)
     psm_status psm_sddmm(psm_context context, const psm_sparse* a, const psm_array* x,
                          const psm_array* y, const psm_array* out)
     psm_status psm_sddmm_shape(const psm_sparse* a, const psm_array* x, const psm_array* y,

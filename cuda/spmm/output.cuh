@@ -49,13 +49,9 @@ struct Output {
         out(job.out),
         n(job.n),
         partials(partials),
-        alpha(accumulator_value<T>(job.alpha)),
-        beta(accumulator_value<T>(job.beta)),
+        scaling(job.alpha, job.beta),
         counts_terms(job.reduce != PSM_SUM),
-        scales(!equals(job.alpha, 1)),
-        adds(!equals(job.beta, 0)),
-        scales_old(!equals(job.beta, 1)),
-        is_plain(!counts_terms && !scales && !adds),
+        is_plain(!counts_terms && scaling.is_plain()),
         takes_vectors(has_vector_rows(job.out, job.n, sizeof(T))),
         // A result this large will not stay in L2 for the next kernel, and should not push `b` out.
         streams(rows * job.n * item_size(job.dtype) > device.l2_bytes / 4) {}
@@ -74,8 +70,8 @@ struct Output {
     } else {
 #pragma unroll
       for (int i = 0; i < N; ++i) {
-        values.at[i] =
-            finish(result.at[i], terms, adds && first + i * step < n ? target[i * spacing] : T{});
+        values.at[i] = finish(result.at[i], terms,
+                              scaling.adds && first + i * step < n ? target[i * spacing] : T{});
       }
     }
     if constexpr (sizeof values == kVectorBytes) {
@@ -112,18 +108,15 @@ struct Output {
   }
 
   __device__ T finish(Acc result, int64_t terms, T old) const {
-    result = reducer.finish(result, terms);
-    if (scales) result = alpha * result;
-    if (adds) result = result + (scales_old ? beta * cast<Acc>(old) : cast<Acc>(old));
-    return cast<T>(result);
+    return scaling(reducer.finish(result, terms), old);
   }
 
   Reducer reducer;
   Dense out;
   int32_t n;
   Partials partials;
-  Acc alpha, beta;
-  bool counts_terms, scales, adds, scales_old, is_plain, takes_vectors, streams;
+  Scaling<T> scaling;
+  bool counts_terms, is_plain, takes_vectors, streams;
 };
 
 }  // namespace psm::gpu

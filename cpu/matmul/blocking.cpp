@@ -1,0 +1,104 @@
+#include "cpu/matmul/blocking.h"
+
+#include "cpu/pool.h"
+
+namespace psm::cpu {
+namespace {
+
+// Up to this many columns, lanes are better spent on the depth, if it has this many bytes.
+constexpr int64_t kMaxDotColumns = 3, kMinDotBytes = 64;
+// A side up to this long is thin, if the depth is some times longer: reading the other operand
+// then takes most of the time, so it should be read where it is.
+constexpr int64_t kThinSide = 32, kThinDepthRatio = 4;
+// Lanes of depth in a block. A tile's rows of a take a quarter of the L1 cache at most.
+constexpr int64_t kBlockDepth = 256;
+// Rows of a wide b that are read in place at once: as many as the processor can prefetch.
+constexpr int64_t kStreamedDepth = 8;
+// With kBlockDepth, a block of b fills half of a 1 MB L2 cache.
+constexpr int64_t kBlockRowBytes = 2048;
+// Packing b takes about 1% of the time of this many rows.
+constexpr int64_t kMaxHeight = 1024;
+// A multiple of the height of every tile, and of every square that a copy transposes.
+constexpr int64_t kBandUnit = 48;
+// What is packed or finished at a time stays in the L1 cache, or nearly.
+constexpr int64_t kBandBytes = 32 << 10;
+// Work counts bytes of sums multiplied, plus kMoveCost for each byte read or written. This much
+// takes a few microseconds, which repays handing it to a thread.
+constexpr int64_t kMinPieceWork = 1 << 20, kMoveCost = 8;
+// The depth is split only into long parts, whose sums together are small enough to stay in cache.
+constexpr int64_t kMinPartDepth = 1024, kMaxParts = 256, kMaxPartialBytes = 1 << 20;
+
+// The size of the fewest even steps of at most `most`, in multiples of `unit`.
+int64_t even_step(int64_t size, int64_t most, int64_t unit) {
+  return std::min(size, round_up(divide_up(size, divide_up(size, most)), unit));
+}
+
+// Vectors run along the columns, so those should be what `out` has closest, unless the layout of
+// a much larger input says otherwise.
+bool should_transpose(const Contraction& job) {
+  const int64_t m = job.rows.size, n = job.columns.size, side = std::min(m, n);
+  if (m != n && side <= kThinSide && job.depth.size >= kThinDepthRatio * side) {
+    const Operand larger = m > n ? kA : kB;
+    return job.runs_along_depth(larger) == (larger == kB);
+  }
+  return job.rows.step(kOut) < job.columns.step(kOut);
+}
+
+}  // namespace
+
+Blocking::Blocking(Contraction& job, int threads)
+    : lanes(kind_of(job.dtype) == Kind::complex ? 2 : 1),
+      total_size(std::max(item_size(job.dtype), 4)),
+      panel(panel_bytes(kernels().vector_bytes) / total_size) {
+  if (should_transpose(job)) job.transpose();
+  const int64_t batch = job.batch.size, m = job.rows.size, n = job.columns.size;
+  const int64_t k = std::max<int64_t>(job.depth.size, 1);
+  const auto work_of = [&](double rows, double columns, double terms) {
+    const double moved = rows * terms + terms * columns + rows * columns;
+    return (rows * columns * terms * lanes + kMoveCost * moved) * total_size;
+  };
+
+  as_dots = n <= kMaxDotColumns && k * total_size >= kMinDotBytes * n && job.runs_along_depth(kA);
+  const bool streams_b = m <= kThinSide / 2 && n > 2 * panel && !job.runs_along_depth(kB);
+  const int64_t deepest = as_dots     ? kMaxBlockSide
+                          : streams_b ? kStreamedDepth
+                                      : kBlockDepth / lanes;
+  depth = as_dots ? std::min(k, deepest) : even_step(k, deepest, 8);
+  const double work = batch * work_of(m, n, k);
+  const int64_t most_pieces = std::clamp(work / kMinPieceWork, 1.0, 0x1p40);
+  const int64_t parts = std::min(
+      {most_pieces, k / kMinPartDepth, kMaxParts, kMaxPartialBytes / (batch * m * n * total_size)});
+  part_depth = round_up(divide_up(k, std::max<int64_t>(parts, 1)), depth);
+
+  width = even_step(n, streams_b ? kMaxBlockSide : kBlockRowBytes / total_size, panel);
+  height = even_step(m, kMaxHeight, kBandUnit);
+  const int64_t member_bytes = (m * k + k * n * lanes + m * n) * total_size;
+  const bool is_whole = height == m && width == n && depth == k;
+  members = is_whole ? std::clamp<int64_t>(kBandBytes / member_bytes, 1,
+                                           std::min<int64_t>(batch, kMaxBlockSide))
+                     : 1;
+
+  // Cut the longer side further until the threads have equal shares, or many pieces each.
+  const int64_t wanted = std::min<int64_t>(threads, most_pieces);
+  const int64_t layers = divide_up(batch, members) * divide_up(k, part_depth);
+  int64_t down = divide_up(m, height), across = divide_up(n, width);
+  while (members == 1 && layers * down * across % wanted != 0 &&
+         layers * down * across < 4 * wanted) {
+    const bool can_narrow = width > panel, can_lower = height > kBandUnit / 2;
+    if (can_narrow && (width >= height || !can_lower)) {
+      width = std::min(round_up(divide_up(n, across + 1), panel), (width - 1) / panel * panel);
+    } else if (can_lower) {
+      height = std::min(round_up(divide_up(m, down + 1), 2), height - 1);
+    } else {
+      break;
+    }
+    down = divide_up(m, height), across = divide_up(n, width);
+  }
+  const int64_t row_bytes = std::max(depth, width) * total_size;
+  band =
+      members > 1
+          ? height
+          : std::min(height, std::max<int64_t>(kBandBytes / row_bytes / kBandUnit, 1) * kBandUnit);
+}
+
+}  // namespace psm::cpu

@@ -1,0 +1,126 @@
+// A dense product. Each piece is a rectangle of the result, or several small members, over one
+// part of the depth. It packs what it needs for itself, so threads share nothing and never wait.
+#include "cpu/host.h"
+#include "cpu/matmul/inputs.h"
+#include "cpu/memory.h"
+#include "cpu/pool.h"
+
+namespace psm::cpu {
+namespace {
+
+class Schedule {
+ public:
+  Schedule(const Contraction& job, const Blocking& blocking)
+      : job_(job),
+        blocking_(blocking),
+        inputs_(job, blocking),
+        out_(job, kOut, job.rows, job.columns),
+        scaling_{
+            .dtype = job.dtype, .n = 1, .reduce = PSM_SUM, .alpha = job.alpha, .beta = job.beta},
+        is_plain_(equals(job.alpha, 1) && equals(job.beta, 0) &&
+                  item_size(job.dtype) == blocking.total_size),
+        across_(divide_up(job.columns.size, blocking.width)),
+        down_(divide_up(job.rows.size, blocking.height)),
+        blocks_(divide_up(job.batch.size, blocking.members) * down_ * across_),
+        parts_(std::max<int64_t>(divide_up(job.depth.size, blocking.part_depth), 1)),
+        band_bytes_(bytes_of(blocking.band)),
+        block_bytes_(bytes_of(blocking.height)) {}
+
+  void run() const {
+    if (parts_ == 1)
+      return parallel_for(blocks_, [&](int64_t i) { multiply(block_at(i), 0, nullptr); });
+    const Buffer partials = allocate(parts_ * blocks_ * block_bytes_);
+    const auto partial = [&](int64_t piece) { return partials->as<char>() + piece * block_bytes_; };
+    parallel_for(parts_ * blocks_, [&](int64_t piece) {
+      multiply(block_at(piece % blocks_), piece / blocks_, partial(piece));
+    });
+    parallel_for(blocks_, [&](int64_t i) {
+      const Block block = block_at(i);
+      for (int64_t part = 1; part < parts_; ++part) {
+        kernels().join(scaling_, partial(i), partial(part * blocks_ + i), size_of(block));
+      }
+      finish(block, partial(i), thread_scratch(block_bytes_));
+    });
+  }
+
+ private:
+  static int64_t size_of(const Block& block) {
+    return block.members.size * block.rows.size * block.columns.size;
+  }
+
+  int64_t bytes_of(int64_t rows) const {
+    return round_up(blocking_.members * rows * blocking_.width * blocking_.total_size, kLineBytes);
+  }
+
+  Block block_at(int64_t i) const {
+    const auto range = [](int64_t index, int64_t step, const AxisGroup& group) {
+      return Range{index * step, std::min(step, group.size - index * step)};
+    };
+    return {range(i / across_ / down_, blocking_.members, job_.batch),
+            range(i / across_ % down_, blocking_.height, job_.rows),
+            range(i % across_, blocking_.width, job_.columns)};
+  }
+
+  // Sums go to `partial` if it is given; else straight to `out` if they can, or through scratch.
+  void multiply(const Block& block, int64_t part, char* partial) const {
+    const int64_t begin = part * blocking_.part_depth;
+    const Range terms{begin, std::min(blocking_.part_depth, job_.depth.size - begin)};
+    const bool is_deep = terms.size > blocking_.depth;
+    char* const old = thread_scratch(band_bytes_ + (is_deep ? block_bytes_ : band_bytes_) +
+                                     inputs_.scratch_bytes());
+    char* const totals = old + band_bytes_;
+    char* const packing = totals + (is_deep ? block_bytes_ : band_bytes_);
+    const auto own = is_plain_ && !partial ? out_.in_place(block) : std::nullopt;
+    const Stack sums = own ? *own
+                           : Stack::without_gaps(partial ? partial : totals, block.rows.size,
+                                                 block.columns.size * blocking_.total_size);
+    const bool finishes = !own && !partial;
+
+    DenseTask task;
+    in_steps(terms, blocking_.depth, [&](Range depth) {
+      inputs_.load_b(block.members, depth, block.columns, packing, task);
+      task.adds = depth.begin > terms.begin;
+      in_steps(block.rows, blocking_.band, [&](Range rows) {
+        inputs_.load_a(block.members, rows, depth, packing, task);
+        task.to = sums;
+        // Sums that are finished at once all use the same scratch.
+        if (is_deep || !finishes) task.to.first.data = sums.first[rows.begin - block.rows.begin];
+        kernels().multiply_dense(job_.dtype, task);
+        if (finishes && depth.end() == terms.end()) {
+          finish({block.members, rows, block.columns}, task.to.first.data, old);
+        }
+      });
+    });
+    if (terms.size > 0) return;
+    in_steps(block.rows, blocking_.band, [&](Range rows) {
+      memset(totals, 0, band_bytes_);
+      finish({block.members, rows, block.columns}, totals, old);
+    });
+  }
+
+  // Scales and rounds contiguous sums in place, and writes them. `old` is room for as many.
+  void finish(const Block& block, char* totals, char* old) const {
+    if (!equals(job_.beta, 0)) out_.packed(block, old);
+    if (!is_plain_) kernels().finish(scaling_, size_of(block), {}, totals, old);
+    const int64_t row_bytes = block.columns.size * item_size(job_.dtype);
+    out_.write(block, Stack::without_gaps(totals, block.rows.size, row_bytes));
+  }
+
+  const Contraction& job_;
+  const Blocking& blocking_;
+  const Inputs inputs_;
+  const View out_;
+  const Product scaling_;  // Sums as the kernels for totals take them: rows of one element.
+  const bool is_plain_;
+  const int64_t across_, down_, blocks_, parts_, band_bytes_, block_bytes_;
+};
+
+}  // namespace
+
+void matmul(const Contraction& given) {
+  Contraction job = given;
+  const Blocking blocking(job, thread_count());
+  Schedule(job, blocking).run();
+}
+
+}  // namespace psm::cpu

@@ -1,0 +1,122 @@
+#include "cpu/matmul/view.h"
+
+namespace psm::cpu {
+namespace {
+
+// A smaller rectangle is copied inline; this many elements repay a call of the vector kernel.
+constexpr int kMinKernelArea = 48;
+
+// A range of a group, cut into runs along its innermost axis.
+class RunList {
+ public:
+  struct Run {
+    int first, size;  // Within the range.
+    int64_t offset;
+  };
+
+  RunList(const AxisGroup& group, Operand x, Range range) {
+    const int inner = group.count - 1;
+    int64_t index[PSM_MAX_AXES], offset = 0, rest = range.begin;
+    for (int i = inner; i >= 0; --i) {
+      index[i] = i > 0 ? rest % group.axes[i].length : rest;
+      if (i > 0) rest /= group.axes[i].length;
+      offset += index[i] * group.axes[i].strides[x];
+    }
+    for (int first = 0; first < range.size;) {
+      const int size = std::min(group.inner().length - index[inner], range.size - first);
+      runs_[count_++] = {first, size, offset};
+      first += size;
+      // As on an odometer: wind back each axis that is at its end, and step the one before.
+      for (int i = inner; i > 0; --i) {
+        offset += group.axes[i - 1].strides[x] - index[i] * group.axes[i].strides[x];
+        index[i] = 0;
+        if (++index[i - 1] < group.axes[i - 1].length) break;
+      }
+    }
+  }
+
+  const Run* begin() const { return runs_; }
+  const Run* end() const { return runs_ + count_; }
+
+ private:
+  int count_ = 0;
+  Run runs_[kMaxBlockSide / 2 + 1];
+};
+
+template <int Size>
+void copy_rectangle(Grid from, Grid to, int rows, int columns) {
+  if (rows * columns >= kMinKernelArea) return kernels().copy(from, to, rows, columns, Size);
+  for (int row = 0; row < rows; ++row, from.data += from.row_stride, to.data += to.row_stride) {
+    for (int i = 0; i < columns; ++i) {
+      memcpy(to.data + i * to.column_stride, from.data + i * from.column_stride, Size);
+    }
+  }
+}
+
+}  // namespace
+
+View::View(const Contraction& job, Operand x, const AxisGroup& rows, const AxisGroup& columns)
+    : operand_(x),
+      item_size_(item_size(job.dtype)),
+      data_(static_cast<char*>(job.data[x])),
+      batch_(job.batch.only(x)),
+      rows_(rows.only(x)),
+      columns_(columns.only(x)) {
+  for (const AxisGroup* group : {&batch_, &rows_, &columns_}) {
+    for (const Axis& axis : *group)
+      last_ += std::max<int64_t>(axis.strides[x], 0) * (axis.length - 1);
+  }
+}
+
+std::optional<Stack> View::in_place(const Block& block, int slack) const {
+  if (block.columns.size > 1 && columns_.inner().strides[operand_] != 1) return {};
+  int64_t first = 0, reach = 0;
+  for (const auto& [group, range] :
+       {std::pair{&batch_, block.members}, {&rows_, block.rows}, {&columns_, block.columns}}) {
+    const Axis& inner = group->inner();
+    int64_t rest = range.begin;
+    if (group->count > 1 && rest % inner.length + range.size > inner.length) return {};
+    for (const Axis* axis = &inner; axis != group->begin(); rest /= axis--->length) {
+      first += rest % axis->length * axis->strides[operand_];
+    }
+    first += rest * group->axes[0].strides[operand_];
+    reach += std::max<int64_t>(inner.strides[operand_], 0) * (range.size - 1);
+  }
+  if ((last_ - first - reach) * item_size_ < slack) return {};
+  return Stack{{data_ + first * item_size_, rows_.inner().strides[operand_] * item_size_},
+               batch_.inner().strides[operand_] * item_size_};
+}
+
+Stack View::packed(const Block& block, char* memory) const {
+  const Stack stack = Stack::without_gaps(memory, block.rows.size, block.columns.size * item_size_);
+  read(block, stack);
+  return stack;
+}
+
+void View::move(const Block& block, Stack stack, bool reading) const {
+  const RunList members(batch_, operand_, block.members), rows(rows_, operand_, block.rows),
+      columns(columns_, operand_, block.columns);
+  dispatch_size(item_size_, [&]<int Size>(std::integral_constant<int, Size>) {
+    const auto step = [&](const AxisGroup& group) {
+      return group.inner().strides[operand_] * Size;
+    };
+    const auto move_matrix = [&](char* matrix, Rows other) {
+      for (const auto& down : rows) {
+        for (const auto& across : columns) {
+          const Grid own{matrix + (down.offset + across.offset) * Size, step(rows_),
+                         step(columns_)};
+          const Grid theirs{other[down.first] + across.first * Size, other.stride, Size};
+          copy_rectangle<Size>(reading ? own : theirs, reading ? theirs : own, down.size,
+                               across.size);
+        }
+      }
+    };
+    for (const auto& run : members) {
+      for (int i = 0; i < run.size; ++i) {
+        move_matrix(data_ + run.offset * Size + i * step(batch_), stack[run.first + i]);
+      }
+    }
+  });
+}
+
+}  // namespace psm::cpu

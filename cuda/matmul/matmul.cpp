@@ -1,0 +1,76 @@
+// Chooses the schedule of a dense product.
+#include <algorithm>
+
+#include "cuda/matmul/schedules.h"
+
+namespace psm::gpu {
+namespace {
+
+// Even the smallest tile, 16 x 16 x 16, is mostly empty for members within these bounds,
+constexpr int64_t kTinySide = 32, kMostTinyResults = 256, kMostTinyWork = 1024;
+// or with this few results at any depth.
+constexpr int64_t kFewResults = 32;
+// The height of a narrow tile.
+constexpr int64_t kLeastTiledVector = 128;
+// A warpgroup's smallest tile.
+constexpr int64_t kLeastWarpgroupResults = 64 * 128;
+
+}  // namespace
+
+const Abilities& abilities(const Device& device) {
+  return once_per_device<Abilities>(device.ordinal, [&] {
+    const auto attribute = [&](cudaDeviceAttr name) {
+      int value;
+      check_cuda(cudaDeviceGetAttribute(&value, name, device.ordinal));
+      return value;
+    };
+    const int compiled_for = kernel_architecture();
+    return Abilities{
+        compiled_for >= 80 && attribute(cudaDevAttrSingleToDoublePrecisionPerfRatio) <= 2,
+        compiled_for == 90 && attribute(cudaDevAttrComputeCapabilityMajor) == 9};
+  });
+}
+
+Contraction as_dot_products(const Contraction& job) {
+  Contraction dots = job;
+  for (AxisGroup* group : {&dots.rows, &dots.columns}) {
+    for (const Axis& axis : std::exchange(*group, {})) dots.batch.append(axis);
+  }
+  return dots;
+}
+
+bool has_runs(const Contraction& job, Operand x, const AxisGroup& group, int length) {
+  const Axis& run = group.inner();
+  int64_t starts = run.length;
+  for (const AxisGroup* each : {&job.batch, &job.rows, &job.columns, &job.depth}) {
+    for (const Axis& axis : *each) starts |= &axis == &run ? 0 : axis.strides[x];
+  }
+  return run.strides[x] == 1 && starts % length == 0 &&
+         reinterpret_cast<uintptr_t>(job.data[x]) % (length * item_size(job.dtype)) == 0;
+}
+
+void StreamQueue::matmul(const Contraction& given) {
+  Contraction job = given;
+  const int64_t m = job.rows.size, n = job.columns.size, k = job.depth.size;
+  const int64_t shorter = std::min(m, n), longer = std::max(m, n);
+  const bool is_tiny = k <= kTinySide && m * n <= kMostTinyResults && m * n * k <= kMostTinyWork;
+  // A matrix times a vector has nothing to reuse; only a large, transposed one gains from tiles.
+  const bool is_dots =
+      shorter == 1 && (longer < kLeastTiledVector || job.runs_along_depth(m > n ? kA : kB));
+  const bool is_direct =
+      k == 0 || is_tiny || is_dots || m * n <= kFewResults || shorter * k <= kNarrowSide;
+  // Threads go along the columns, so those should be what `out` has closest; but a narrow tile has
+  // its long side down.
+  const bool is_narrow = !is_direct && shorter <= kNarrowSide && longer > 2 * kNarrowSide;
+  if (is_narrow ? m < n : job.rows.step(kOut) < job.columns.step(kOut)) job.transpose();
+  if (is_direct) return multiply_directly(*this, job);
+
+  const bool suits_warpgroups = item_size(job.dtype) == 2 && std::min(shorter, k) > kTinySide &&
+                                m * n >= kLeastWarpgroupResults &&
+                                std::max(longer, k) < INT32_MAX / 2;
+  if (suits_warpgroups && abilities(hardware).has_warpgroups)
+    return multiply_in_warpgroups(*this, job);
+  multiply_in_tiles(*this, job);
+}
+
+}  // namespace psm::gpu
