@@ -6,6 +6,7 @@ from typing import Any
 
 from array_suites import array_suites
 from cases import Case, Size, Suite, Target
+from product_suites import product_suites
 
 WIDTHS = (8, 32, 128)
 OTHER_WIDTHS = (2, 3, 7, 50, 100, 257, 1024)
@@ -101,6 +102,7 @@ def cpu_suites(real: Sequence[str]) -> dict[str, Suite]:
             mode="call",
             group=by_variant,
         ),
+        **product_suites(on_gpu=False),
         "dense": against_dense([1, 20, 50]),
         "tiny": Suite([TINY], ["scipy"], [Target(worst=0.5, figure="time/scipy")], mode="call"),
         "avx2": Suite(
@@ -150,6 +152,7 @@ def gpu_suites(real: Sequence[str]) -> dict[str, Suite]:
             keep=lambda case, size: 16e6 <= 4 * size.columns * case.n <= 140e6,
         ),
         "one-shot": Suite(grid(headline, [32]), ["cupy"], [Target(1.5)], mode="one-shot"),
+        **product_suites(on_gpu=True),
         "dense": against_dense([1, 20]),
         "preparation": preparation(headline, 30, least_entries=10**6),
         "startup": Suite(
