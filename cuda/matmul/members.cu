@@ -51,6 +51,24 @@ struct MemberWork {
   Results<T> results;
 };
 
+// Reading shared memory is what takes the time, so terms of `a` are read N at once.
+template <int N, class T>
+__device__ void add_terms(const MemberWork<T>& work, const T* (&left)[kRun],
+                          const T* (&right)[kRun], Accumulator<T> (&sums)[kRun]) {
+#pragma unroll 1
+  for (int k = 0; k < work.depth; k += N) {
+#pragma unroll
+    for (int i = 0; i < kRun; ++i) {
+      const auto terms = *reinterpret_cast<const Vector<T, N>*>(left[i] + k * work.a.term_stride);
+#pragma unroll
+      for (int j = 0; j < N; ++j) {
+        sums[i] = multiply_add(work.a.widened(terms.at[j]),
+                               work.b.widened(right[i][(k + j) * work.b.term_stride]), sums[i]);
+      }
+    }
+  }
+}
+
 template <class T>
 __global__ void __launch_bounds__(kThreads) member_kernel(const MemberWork<T> work) {
   extern __shared__ uint4 memory[];
@@ -79,13 +97,10 @@ __global__ void __launch_bounds__(kThreads) member_kernel(const MemberWork<T> wo
       right[i] = b + own * work.b.size + column * work.b.side_stride;
     }
     Accumulator<T> sums[kRun] = {};
-#pragma unroll 1
-    for (int k = 0; k < work.depth; ++k) {
-#pragma unroll
-      for (int i = 0; i < kRun; ++i) {
-        sums[i] = multiply_add(work.a.widened(left[i][k * work.a.term_stride]),
-                               work.b.widened(right[i][k * work.b.term_stride]), sums[i]);
-      }
+    if (work.a.term_stride == 1 && work.depth % kVectorLength<T> == 0) {
+      add_terms<kVectorLength<T>>(work, left, right, sums);
+    } else {
+      add_terms<1>(work, left, right, sums);
     }
 #pragma unroll
     for (int i = 0; i < kRun; ++i) {
