@@ -16,6 +16,7 @@ target_sources(
           schedule.cpp
           sddmm.cu
           sort.cu
+          spmm/densified.cu
           spmm/merge.cu
           spmm/rows.cu
           spmm/spmm.cpp

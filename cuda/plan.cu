@@ -42,6 +42,7 @@ std::unique_ptr<Plan> StreamQueue::plan(const Structure& csr, bool reused) {
   const Overlap total{kStackRows, 1};
   if (reused && (suits_stacks(csr, total) || suits_tiles(hardware, csr))) {
     if (const Traits traits = find_traits(*this, csr); !traits.is_unsorted) {
+      plan->is_sorted = true;
       if (suits_stacks(csr, traits.overlap)) plan->stacks = plan_stacks(*this, csr);
       if (!plan->stacks && suits_tiles(hardware, csr))
         plan->tiles = plan_tiles(*this, csr, plan->list.longest);

@@ -75,6 +75,7 @@ struct Tiles {
 
 struct SparsePlan : Plan {
   RowList list;
+  bool is_sorted = false;  // Set if the columns of every row are known to rise.
   std::optional<Stacks> stacks;
   std::optional<Tiles> tiles;
 

@@ -10,6 +10,9 @@ void multiply_by_tiles(StreamQueue& queue, const SparseOperand& a, const Product
 // `b` must be padded.
 void multiply_by_stacks(StreamQueue& queue, const SparseOperand& a, const Product& job);
 
+bool prefers_dense(const Device& device, const SparseOperand& a, const Product& job);
+void multiply_as_dense(StreamQueue& queue, const SparseOperand& a, const Product& job);
+
 // A slot is n accumulators, rounded up to whole vectors of the product's type.
 struct Partials {
   void* data = nullptr;

@@ -46,6 +46,7 @@ Dense from_column(const Dense& x, int64_t column, int item_size) {
 }  // namespace
 
 void StreamQueue::spmm(const SparseOperand& a, const Product& whole) {
+  if (prefers_dense(hardware, a, whole)) return multiply_as_dense(*this, a, whole);
   const SparsePlan& plan = plan_of(a);
   const Structure& shape = a.structure;
   const int size = item_size(whole.dtype);
