@@ -225,6 +225,12 @@ PSM_INLINE auto load_first(const S* from, int count) {
 template <class V>
 PSM_INLINE void write_first(void* to, V v, int bytes) {
 #ifdef __AVX512F__
+  // A store wider than the vector would straddle cache lines, even where it is masked.
+  if constexpr (sizeof(V) == 16) {
+    return _mm_mask_storeu_epi8(to, _bzhi_u32(~0u, bytes), reinterpret<__m128i>(v));
+  } else if constexpr (sizeof(V) == 32) {
+    return _mm256_mask_storeu_epi8(to, _bzhi_u32(~0u, bytes), reinterpret<__m256i>(v));
+  }
   __m512i wide = _mm512_setzero_si512();
   write(&wide, v);
   _mm512_mask_storeu_epi8(to, _bzhi_u64(~uint64_t{0}, bytes), wide);
