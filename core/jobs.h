@@ -36,6 +36,11 @@ struct Faults {
 struct Dense {
   void* data;
   int64_t row_stride, column_stride;
+
+  Dense from_column(int64_t column, psm_dtype dtype) const {
+    return {static_cast<char*>(data) + column * column_stride * item_size(dtype), row_stride,
+            column_stride};
+  }
 };
 
 // Turns "max" and "min" into the maximum of a key, so that one kernel serves both.

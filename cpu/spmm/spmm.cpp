@@ -16,11 +16,6 @@ constexpr int64_t kSheetUnitBytes = 128;
 // Threads take whole sheets if there are this many for each, and a copy of one is small.
 constexpr int64_t kMinSheetsPerThread = 4, kMaxPrivateSheetBytes = 2 << 20;
 
-Dense from_column(Dense x, int64_t column, psm_dtype dtype) {
-  x.data = static_cast<char*>(x.data) + column * x.column_stride * item_size(dtype);
-  return x;
-}
-
 // How often the schedule reads a row of `b` in place, other than the one it has just read.
 int64_t random_reads(const Structure& a, const Aids& aids) {
   if (a.format == PSM_CSC) return 0;
@@ -53,8 +48,8 @@ void multiply(const SparseOperand& a, const Product& job) {
       const int64_t first = share(units, sheets, i) * unit;
       Product part = job;
       part.n = std::min(share(units, sheets, i + 1) * unit, job.n) - first;
-      part.b = from_column(job.b, first, job.dtype);
-      part.out = from_column(job.out, first, job.dtype);
+      part.b = job.b.from_column(first, job.dtype);
+      part.out = job.out.from_column(first, job.dtype);
       multiply_sheet(part, apart ? 1 : threads);
     }
   });

@@ -38,11 +38,6 @@ int64_t tile_columns(const Device& device, const Structure& a, const Tiles& tile
   return std::clamp(device.l2_bytes / 2 / partial_bytes * line, line, kMaxColumns);
 }
 
-Dense from_column(const Dense& x, int64_t column, int item_size) {
-  return {static_cast<char*>(x.data) + column * x.column_stride * item_size, x.row_stride,
-          x.column_stride};
-}
-
 }  // namespace
 
 void StreamQueue::spmm(const SparseOperand& a, const Product& whole) {
@@ -59,8 +54,8 @@ void StreamQueue::spmm(const SparseOperand& a, const Product& whole) {
   for (int64_t first = 0; first < whole.n; first += step) {
     Product job = whole;
     job.n = std::min(step, whole.n - first);
-    job.b = from_column(whole.b, first, size);
-    job.out = from_column(whole.out, first, size);
+    job.b = whole.b.from_column(first, job.dtype);
+    job.out = whole.out.from_column(first, job.dtype);
     bool padded = is_padded(job.b, job.n, size);
     Buffer copy;
     if (!padded && (stacked || is_worth_padding(job.b, shape.columns, job.n, shape.nnz))) {
