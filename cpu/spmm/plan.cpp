@@ -83,6 +83,8 @@ int64_t HostPlan::bytes() const {
 std::unique_ptr<Plan> plan(const Structure& csr, bool reused) {
   auto result = std::make_unique<HostPlan>();
   if (!reused) return result;
+  result->is_dense = is_nearly_full(csr);
+  if (result->is_dense) return result;
   result->twins = find_twins(csr);
   if (!result->twins.empty()) return result;
   result->tiling = make_tiling(csr);
@@ -91,13 +93,14 @@ std::unique_ptr<Plan> plan(const Structure& csr, bool reused) {
 }
 
 Buffer pack(const SparseOperand& a, psm_dtype dtype) {
-  const Tiling& tiling = static_cast<const HostPlan*>(a.plan)->tiling;
-  return tiling.bands.empty() ? nullptr : pack_values(tiling, a, dtype);
+  const auto& plan = static_cast<const HostPlan&>(*a.plan);
+  if (plan.is_dense) return spread_values(a, dtype);
+  return plan.tiling.bands.empty() ? nullptr : pack_values(plan.tiling, a, dtype);
 }
 
 Aids::Aids(const SparseOperand& a, const Product& job) {
   const auto* plan = static_cast<const HostPlan*>(a.plan);
-  if (!plan) return;
+  if (!plan || plan->is_dense) return;
   if (!plan->order.empty()) order = plan->order.data();
   // Tiles and twins serve sums only: a tile's padding would take part in a maximum.
   if (job.reduce >= PSM_MAX) return;

@@ -8,6 +8,9 @@ namespace psm::cpu {
 struct HostPlan final : Plan {
   int64_t bytes() const override;
 
+  // If set, the packed values are a dense matrix, and there are no other aids.
+  bool is_dense = false;
+
   // For each row, whether it has the columns of the one before, as the unknowns of one node of a
   // mesh do. Such *twins* share their loads from `b`.
   std::vector<uint8_t> twins;
@@ -15,6 +18,11 @@ struct HostPlan final : Plan {
   // For each whole window of kMaxTaskRows short, irregular rows: its rows by length.
   std::vector<uint8_t> order;
 };
+
+bool is_nearly_full(const Structure& csr);
+Buffer spread_values(const SparseOperand& a, psm_dtype dtype);
+// For a sum. Returns false where `b` is not finite; the product is then still to be done.
+bool multiply_as_dense(const SparseOperand& a, const Product& job);
 
 // The aids that a product may use; null if absent.
 struct Aids {

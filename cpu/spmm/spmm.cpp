@@ -58,6 +58,9 @@ void multiply(const SparseOperand& a, const Product& job) {
 }  // namespace
 
 void spmm(const SparseOperand& given, const Product& given_job) {
+  const auto* plan = static_cast<const HostPlan*>(given.plan);
+  if (plan && plan->is_dense && given_job.reduce == PSM_SUM && multiply_as_dense(given, given_job))
+    return;
   SparseOperand a = given;
   Product job = given_job;
   Compaction used_rows;
