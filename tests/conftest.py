@@ -92,3 +92,11 @@ def set_threads():
     before = psm.get_num_threads()
     yield psm.set_num_threads
     psm.set_num_threads(before)
+
+
+@pytest.fixture
+def torch(request):
+    module = pytest.importorskip("torch")
+    if request.node.get_closest_marker("gpu") and not module.cuda.is_available():
+        pytest.skip("needs PyTorch built for CUDA")
+    return module

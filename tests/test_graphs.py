@@ -13,14 +13,6 @@ pytestmark = pytest.mark.gpu
 NAMES = ["blocks", "dense_wide", "giant_row_of_repeats"]
 
 
-@pytest.fixture
-def torch():
-    module = pytest.importorskip("torch")
-    if not module.cuda.is_available():
-        pytest.skip("needs PyTorch built for CUDA")
-    return module
-
-
 def capture(torch, work):
     graph, stream = torch.cuda.CUDAGraph(), torch.cuda.Stream()
     with torch.cuda.graph(graph, stream=stream), psm.stream(stream):
