@@ -10,7 +10,7 @@ from torch import Tensor
 import pysparsemm as psm
 from cases import OURS
 from dense_calls import DenseProblem, array_library, as_ours
-from problem import empty, random
+from problem import empty, laid_out, random, widened
 
 Shape = tuple[int, ...]
 MIN_FLOOR_BYTES = 32_000_000  # Below this, the caches and the call itself set the time.
@@ -18,21 +18,29 @@ SKEW = 8  # Uniform numbers to this power put a fifth of the indices on one of a
 
 
 def reduction(
-    device: torch.device, dtype: torch.dtype, name: str, shape: Shape, axis: Any
+    device: torch.device,
+    dtype: torch.dtype,
+    name: str,
+    shape: Shape,
+    axis: Any,
+    layout: str = "plain",
+    interface: str = "own",
 ) -> DenseProblem:
     x = random(shape, dtype, device)
+    x = laid_out(x.div_(1000).add_(1) if name == "prod" else x, layout)
     in_torch = getattr(torch, "a" + name if name in ("max", "min") else name)
     dim = () if axis is None else axis
-    peer, _, wrap = array_library(device)
     calls = {
-        OURS: partial(getattr(psm, name), as_ours(x), axis),
+        OURS: partial(getattr(psm, name), as_ours(x, interface), axis),
         "torch": partial(in_torch, x, dim),
-        peer: partial(getattr(wrap(x), name), axis),
     }
+    if dtype != torch.bfloat16:
+        peer, _, wrap = array_library(device)
+        calls[peer] = partial(getattr(wrap(x), name), axis)
     if axis is None:
         calls["torch/all"] = getattr(x, name)
     moved = x.nbytes + in_torch(x, dim).nbytes
-    return DenseProblem(calls, in_torch(x.double(), dim), moved if moved >= MIN_FLOOR_BYTES else 0)
+    return DenseProblem(calls, in_torch(widened(x), dim), moved if moved >= MIN_FLOOR_BYTES else 0)
 
 
 def deterministically(call: Callable[[], Tensor]) -> Tensor:
@@ -51,9 +59,11 @@ def indexing(
     axis: int,
     count: int,
     skewed: bool,
+    layout: str = "plain",
+    interface: str = "own",
 ) -> DenseProblem:
     """In place. Peers' "select" may also allocate its result, which some do faster."""
-    x, index = random(shape, dtype, device), empty([count], torch.int64, device)
+    x, index = laid_out(random(shape, dtype, device), layout), empty([count], torch.int64, device)
     index.copy_(
         torch.rand(count, dtype=torch.double, device=device) ** (SKEW if skewed else 1)
         * shape[axis]
@@ -64,11 +74,12 @@ def indexing(
     peer, module, wrap = array_library(device)
     table, places, given = map(wrap, (x, index, slices))
     where = (*[slice(None)] * axis, places) if axis else places
-    ours = partial(getattr(psm, f"index_{name}"), as_ours(x), axis, as_ours(index))
+    own = partial(as_ours, interface=interface)
+    ours = partial(getattr(psm, f"index_{name}"), own(x), axis, own(index))
 
     if name == "select":
         calls = {
-            OURS: partial(ours, out=as_ours(slices)),
+            OURS: partial(ours, out=own(slices)),
             "torch": partial(torch.index_select, x, axis, index),
             "torch/out": partial(torch.index_select, x, axis, index, out=slices),
             peer: partial(table.take, places, axis),
@@ -80,13 +91,13 @@ def indexing(
     given = source if name == "fill" else given
     in_torch = partial(getattr(x, f"index_{name}_"), axis, index, source)
     calls = {
-        OURS: partial(ours, source if name == "fill" else as_ours(slices), out=as_ours(x)),
+        OURS: partial(ours, source if name == "fill" else own(slices), out=own(x)),
         "torch": in_torch,
         "torch-deterministic": partial(deterministically, in_torch),
         peer: partial(module.add.at, table, where, given)
         if name == "add"
         else partial(table.__setitem__, where, given),
     }
-    wide = source if name == "fill" else source.double()
-    expected = getattr(x.double(), f"index_{name}")(axis, index, wide)
+    wide = source if name == "fill" else widened(source)
+    expected = getattr(widened(x), f"index_{name}")(axis, index, wide)
     return DenseProblem(calls, expected, out=x, reset=partial(x.copy_, start))

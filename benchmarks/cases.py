@@ -47,8 +47,9 @@ class Case:
 class DenseCase:
     """A whole call on dense arrays.
 
-    `maker` is "module.function". Given the device, the type and `arguments`, that function returns
-    a DenseProblem. It is named, not imported, because libraries load only in the child process.
+    `maker` is "module.function". Given the device, the type, `arguments` and `keywords`, that
+    function returns a DenseProblem. It is named, not imported, because libraries load only in the
+    child process.
     """
 
     name: str
@@ -56,6 +57,7 @@ class DenseCase:
     arguments: tuple[Any, ...]
     group: str
     dtype: str = "float32"
+    keywords: Mapping[str, Any] = field(default_factory=dict)
     n = None  # No width, so `--n` leaves it out.
 
     @property

@@ -32,8 +32,15 @@ class DenseProblem:
     reset: Callable[[], Any] = lambda: None  # Undoes calls that work in place.
 
 
-def as_ours(x: Tensor) -> Any:
-    return importlib.import_module(OURS).asarray(x) if x.is_cuda else to_numpy(x)
+def as_ours(x: Tensor, interface: str = "own") -> Any:
+    """By default a NumPy array or a DeviceArray."""
+    if interface == "torch":
+        return x
+    if interface == "cupy":
+        return array_library(x.device)[2](x)
+    if interface == "numpy" or not x.is_cuda:
+        return to_numpy(x)
+    return importlib.import_module(OURS).asarray(x)
 
 
 def array_library(device: torch.device) -> tuple[str, Any, Callable[[Tensor], Any]]:
@@ -50,7 +57,8 @@ def check(p: DenseProblem, name: str) -> None:
     result = to_tensor(np.asarray(result) if isinstance(result, np.generic) else result)
     if result.shape != p.expected.shape:
         raise ValueError(f"wrong shape {tuple(result.shape)}")
-    error, largest = float((p.expected - result).abs().max()), float(p.expected.abs().max())
+    difference = p.expected - result.to(p.expected.device, p.expected.dtype)
+    error, largest = float(difference.abs().max()), float(p.expected.abs().max())
     tolerance = TOLERANCE.get(result.dtype, TIGHT_TOLERANCE) * (1 if name == OURS else PEER_SLACK)
     if not error <= tolerance * largest:
         raise ValueError(f"wrong result: off by {error:.2g} in {largest:.2g}")
@@ -61,7 +69,7 @@ def measure_dense(case: DenseCase, device: str, libraries: Sequence[str], record
     torch.set_num_threads(machine.cores())
     module, _, function = case.maker.partition(".")
     make = getattr(importlib.import_module(module), function)
-    p = make(torch.device(device), getattr(torch, case.dtype), *case.arguments)
+    p = make(torch.device(device), getattr(torch, case.dtype), *case.arguments, **case.keywords)
     clocks: dict[str, Clock] = {}
     for name, call in p.calls.items():
         if library_of(name) in libraries:

@@ -14,7 +14,7 @@ from torch import Tensor
 
 @dataclass(frozen=True)
 class Pattern:
-    """CSR structure with 32-bit indices, sorted and without duplicates."""
+    """CSR structure with 32-bit indices and no duplicates, sorted unless it is `unsorted`."""
 
     indptr: Tensor
     indices: Tensor
@@ -46,9 +46,42 @@ def scatter(rows: Tensor, per_row: int, k: int) -> Tensor:
     return (rows[:, None] * k + torch.randint(k, (len(rows), per_row))).flatten()
 
 
+def per_row(m: int, k: int, entries: int) -> Pattern:
+    return from_keys(scatter(torch.arange(m), entries, k), m, k)
+
+
 def scattered(scale: int) -> Pattern:
-    m = 2**scale
-    return from_keys(scatter(torch.arange(m), 16, m), m, m)
+    return per_row(2**scale, 2**scale, 16)
+
+
+def zipf(m: int, k: int, entries: int) -> Pattern:
+    """Words in documents: a column's frequency falls as the inverse of its number."""
+    columns = (k ** torch.rand(m, entries, dtype=torch.float64)).long() - 1
+    return from_keys((torch.arange(m)[:, None] * k + columns).flatten(), m, k)
+
+
+def banded(m: int, width: int) -> Pattern:
+    rows = torch.arange(m)[:, None]
+    columns = (rows + torch.arange(width) - width // 2).clamp(0, m - 1)
+    return from_keys((rows * m + columns).flatten(), m, m)
+
+
+def blocks(count: int, side: int) -> Pattern:
+    """Full blocks along the diagonal."""
+    m = count * side
+    rows = torch.arange(m)[:, None]
+    return from_keys((rows * m + rows // side * side + torch.arange(side)).flatten(), m, m)
+
+
+def arrow(m: int) -> Pattern:
+    """The diagonal, the first row and the first column."""
+    line = torch.arange(m)
+    return from_keys(torch.cat([line, line * m, line * (m + 1)]), m, m)
+
+
+def unsorted(a: Pattern) -> Pattern:
+    order = torch.argsort(a.rows + torch.rand(a.nnz, dtype=torch.float64))
+    return Pattern(a.indptr, a.indices[order], a.shape)
 
 
 def giant_row(scale: int) -> Pattern:
@@ -115,15 +148,20 @@ def stencil(side: int, block: int = 1) -> Pattern:
 
 GENERATORS: dict[str, Callable[..., Pattern]] = {
     generator.__name__: generator
-    for generator in (uniform, scattered, giant_row, mostly_empty, rmat, communities, stencil)
+    for generator in (
+        *(uniform, per_row, scattered, zipf, giant_row, mostly_empty, rmat, communities),
+        *(banded, blocks, arrow, stencil),
+    )
 }
 
 
 def generate(name: str, device: str) -> Pattern:
-    """A name is a generator and its arguments: "uniform-1000-1000-20" or "rmat-18"."""
+    """A name is a generator and its arguments: "uniform-1000-1000-20" or "unsorted-rmat-18"."""
     generator, *arguments = name.split("-")
     torch.manual_seed(0)
     with torch.device(device):
+        if generator == "unsorted":
+            return unsorted(generate("-".join(arguments), device))
         return GENERATORS[generator](*map(int, arguments))
 
 

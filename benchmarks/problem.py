@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import ml_dtypes
@@ -29,7 +29,28 @@ def empty(shape: Sequence[int], dtype: torch.dtype, device: torch.device) -> Ten
 
 def random(shape: Sequence[int], dtype: torch.dtype, device: torch.device) -> Tensor:
     x = empty(shape, dtype, device)
+    if dtype == torch.bool:
+        return x.random_()
     return x.uniform_(-1, 1) if dtype.is_floating_point or dtype.is_complex else x.random_(2, 10)
+
+
+def laid_out(x: Tensor, layout: str) -> Tensor:
+    """The same values with other strides, or at an address that is less aligned."""
+    if layout == "plain":
+        return x
+    *outer, last = x.shape
+    room = partial(empty, dtype=x.dtype, device=x.device)
+    views = {
+        "reversed": lambda: room(x.shape[::-1]).permute(*reversed(range(x.ndim))),
+        "cropped": lambda: room((*outer, last + 3))[..., 1:-2],
+        "strided": lambda: room((*outer, 2 * last))[..., ::2],
+        "shifted": lambda: room([x.numel() + 1])[1:].view(x.shape),
+    }
+    return views[layout]().copy_(x)
+
+
+def widened(x: Tensor) -> Tensor:
+    return x.to(torch.complex128 if x.is_complex() else torch.float64)
 
 
 def to_numpy(x: Tensor) -> np.ndarray:

@@ -103,6 +103,12 @@ def summary(records: Sequence[Record], targets: Sequence[Target]) -> Iterator[st
             yield f"  {figure:<11}{group:<11} mean {mean:<19} worst {worst:<19} {case}"
 
 
+def worst(records: Sequence[Record], most: int = 20) -> Iterator[str]:
+    compared = [record for record in records if "speedup" in record.figures]
+    for record in sorted(compared, key=lambda record: record.figures["speedup"])[:most]:
+        yield f"  {record.suite:<19}{record.line()}"
+
+
 def problems(records: Sequence[Record], most: int = 20) -> Iterator[str]:
     """What failed, with like failures counted together and ours first."""
     counts: Counter[tuple[str, str]] = Counter()

@@ -20,7 +20,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cases import OURS, Case, DenseCase, Suite
-from report import Record, Results, problems, summary
+from report import Record, Results, problems, summary, worst
 from suites import SUITES
 
 MOST_CRASHES = 4
@@ -43,7 +43,7 @@ def parse_arguments() -> argparse.Namespace:
         description=__doc__, epilog="\n".join(names), formatter_class=argparse.RawTextHelpFormatter
     )
     add = parser.add_argument
-    add("suites", nargs="+", help='names of suites, or "all"')
+    add("suites", nargs="+", help='names of suites, "all", or "corners" for all of its parts')
     add("--device", choices=list(SUITES), default="cpu")
     add(
         "--matrices", type=Path, help="a folder of .npz or .mtx files, used with the generated ones"
@@ -55,7 +55,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--json", type=Path, default=Path("benchmark.json"), help="where results are saved")
     add("--quiet", action="store_true", help="print only the summary")
     options = parser.parse_args()
-    if unknown := set(options.suites) - {"all", *SUITES[options.device]([])}:
+    if unknown := set(options.suites) - {"all", "corners", *SUITES[options.device]([])}:
         parser.error(f"no suite {', '.join(unknown)} for {options.device}; see --help")
     paths = sorted(options.matrices.glob("*")) if options.matrices else []
     options.files = {path.stem: path for path in paths if path.suffix in (".npz", ".mtx")}
@@ -154,7 +154,9 @@ def main() -> int:
     options = parse_arguments()
     suites = SUITES[options.device](list(options.files))
     if "all" not in options.suites:
-        suites = {name: suites[name] for name in options.suites}
+        corners = [name for name in suites if name.startswith("corners-")]
+        chosen = (corners if name == "corners" else [name] for name in options.suites)
+        suites = {name: suites[name] for names in chosen for name in names}
     earlier = Results.load(options.reuse).records if options.reuse else []
     peer_times = {(record.suite, record.case): record.peers for record in earlier}
     results = Results(shlex.join(["python", *sys.argv]), options.device)
@@ -174,6 +176,8 @@ def main() -> int:
         print(f"{name}: {len(records)} cases" + (f", {failed} FAILED" if failed else ""))
         for line in summary(records, suite.targets):
             print(line)
+    if lines := list(worst([r for r in results.records if r.suite.startswith("corners-")])):
+        print("The slowest corners:", *lines, sep="\n")
     if lines := list(problems(results.records)):
         print("Problems:", *lines, sep="\n")
     print(f"{time.monotonic() - start:.0f} s, {len(jobs)} cases not run; results in {options.json}")

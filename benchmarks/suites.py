@@ -6,6 +6,7 @@ from typing import Any
 
 from array_suites import array_suites
 from cases import Case, Size, Suite, Target
+from corner_suites import corner_suites
 from product_suites import product_suites
 
 WIDTHS = (8, 32, 128)
@@ -111,6 +112,7 @@ def cpu_suites(real: Sequence[str]) -> dict[str, Suite]:
         "preparation": preparation(headline, 10, least_entries=0),
         "threads": Suite(grid(sample, [32], threads=[1, 2, 4, 8, 16]), ["torch"], group=by_variant),
         **array_suites(on_gpu=False),
+        **corner_suites(on_gpu=False),
     }
 
 
@@ -162,6 +164,7 @@ def gpu_suites(real: Sequence[str]) -> dict[str, Suite]:
             mode="startup",
         ),
         **array_suites(on_gpu=True),
+        **corner_suites(on_gpu=True),
     }
 
 

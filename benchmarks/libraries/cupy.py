@@ -21,6 +21,8 @@ def version() -> str:
 
 
 def candidates(p: Problem) -> Iterator[Candidate]:
+    if p.case.op == "sddmm" or p.case.reduce != "sum":
+        return
     if p.mode == "startup":
         yield Candidate("cupy", new_process(p, STARTUP))
         return

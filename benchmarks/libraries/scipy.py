@@ -14,7 +14,7 @@ def version() -> str:
 
 
 def candidates(p: Problem) -> Iterator[Candidate]:
-    if p.matrix.dtype.itemsize == 2:
+    if p.matrix.dtype.itemsize == 2 or p.case.op == "sddmm" or p.case.reduce != "sum":
         return
     a, b = p.matrix.in_scipy.asformat(p.case.format), p.on_host
     product = p.expression(a, a.transpose)
