@@ -1,6 +1,8 @@
 """Fast, reproducible sparse times dense products on CPUs and NVIDIA GPUs.
 
->>> a = SparseMatrix([[1.0, 2.0], [0.0, 3.0]])
+Examples here and in each docstring follow ``import numpy as np, pysparsemm as psm``.
+
+>>> a = psm.SparseMatrix([[1.0, 2.0], [0.0, 3.0]])
 >>> a @ [1.0, 10.0]
 array([21., 30.])
 """

@@ -9,14 +9,29 @@ from pysparsemm._runtime import __version__, devices, get_num_threads, kernels
 
 
 def get_include() -> str:
-    """The folder of ``psm.h``, for compiling against ``pysparsemm.capi``."""
+    """The folder of ``psm.h``, for compiling against ``pysparsemm.capi``.
+
+    Examples
+    --------
+    >>> import os
+    >>> "psm.h" in os.listdir(psm.get_include())
+    True
+    """
     from pysparsemm import capi  # In an editable install, only the built files are beside it.
 
     return os.path.join(os.path.dirname(capi.__file__), "include")
 
 
 def show_config() -> None:
-    """Print facts about the build and the hardware, as for a bug report."""
+    """Print facts about the build and the hardware, as for a bug report.
+
+    Examples
+    --------
+    >>> psm.show_config()
+    pysparsemm: ...
+    CPU kernels: ...
+    Devices:     cpu...
+    """
     import platform
 
     instruction_set, architectures = kernels()

@@ -21,6 +21,14 @@ cdef class DeviceArray(Dense):
 
     It has no arithmetic but ``@``: CuPy, PyTorch and JAX take it without a copy, through DLPack or
     ``__cuda_array_interface__``. `asnumpy` copies it to the host.
+
+    Examples
+    --------
+    >>> x = psm.asarray([[1.0, 2.0]], device="cuda:0")
+    >>> x
+    DeviceArray(shape=(1, 2), dtype=float64, device='cuda:0')
+    >>> psm.asnumpy(x @ x.T)
+    array([[5.]])
     """
 
     # NumPy's operators then leave `array @ self` and the like to this class.

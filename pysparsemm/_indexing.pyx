@@ -35,6 +35,12 @@ def index_select(x, axis: int, index, *, out=None, device: str | None = None):
     array
         Of the type of `x`: `out` if given, else a `DeviceArray` if an operand is on a GPU, else a
         NumPy array.
+
+    Examples
+    --------
+    >>> psm.index_select([[1, 2, 3], [4, 5, 6]], 1, [-1, 0])
+    array([[3, 1],
+           [6, 4]])
     """
     cdef psm_array shape
     try:
@@ -103,6 +109,12 @@ def index_add(x, axis: int, index, source, *, alpha: complex = 1, out=None,
     -------
     array
         As in `index_select`.
+
+    Examples
+    --------
+    >>> x = np.zeros(3)
+    >>> psm.index_add(x, 0, [2, 0, 2], [5, 6, 7], out=x)
+    array([ 6.,  0., 12.])
     """
     return write("index_add", ADD, x, axis, index, source, alpha, out, device)
 
@@ -111,6 +123,11 @@ def index_copy(x, axis: int, index, source, *, out=None, device: str | None = No
     """`x` with slice ``i`` of `source` at ``index[i]``. Of repeats, the last wins.
 
     The arguments are those of `index_add`.
+
+    Examples
+    --------
+    >>> psm.index_copy(np.zeros(3), 0, [2, 0, 2], [5, 6, 7])
+    array([6., 0., 7.])
     """
     return write("index_copy", COPY, x, axis, index, source, 1, out, device)
 
@@ -119,5 +136,11 @@ def index_fill(x, axis: int, index, value: complex, *, out=None, device: str | N
     """`x` with the indexed slices set to the number `value`, which must fit the type of `x`.
 
     The other arguments are those of `index_add`.
+
+    Examples
+    --------
+    >>> psm.index_fill([[1, 2, 3], [4, 5, 6]], 1, [0, 2], 0)
+    array([[0, 2, 0],
+           [0, 5, 0]])
     """
     return write("index_fill", FILL, x, axis, index, None, value, out, device)

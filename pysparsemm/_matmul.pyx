@@ -54,6 +54,13 @@ def matmul(a, b, *, adjoint_a: bool = False, adjoint_b: bool = False, alpha: com
     -------
     array
         `out` if given, else a `DeviceArray` if a dense operand is on a GPU, else a NumPy array.
+
+    Examples
+    --------
+    >>> psm.matmul([[1, 2], [3, 4]], [1, 10])
+    array([21, 43])
+    >>> psm.matmul(np.ones((7, 3, 2)), np.ones((3, 5)), adjoint_a=True).shape
+    (7, 2, 5)
     """
     cdef psm_matmul_options options
     cdef psm_array shape
@@ -122,6 +129,13 @@ def tensordot(a, b, axes=2, *, out=None, device: str | None = None):
     -------
     array
         Its axes are the remaining ones of `a`, then those of `b`.
+
+    Examples
+    --------
+    >>> psm.tensordot([[1, 2], [3, 4]], [[1, 0], [0, 10]])
+    array(41)
+    >>> psm.tensordot(np.ones((3, 4, 5)), np.ones((4, 6)), axes=([1], [0])).shape
+    (3, 5, 6)
     """
     cdef psm_axis_pairs pairs
     cdef psm_array shape

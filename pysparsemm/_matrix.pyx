@@ -26,7 +26,8 @@ cdef class SparseMatrix(Sparse):
     An immutable sparse matrix, prepared once for fast products.
 
     It owns its data, and keeps its entries in the order given, duplicates included: that of
-    ``tocoo()`` for a SciPy matrix, and row-major for a dense one.
+    ``tocoo()`` for a SciPy matrix, and row-major for a dense one. ``a @ b`` and ``b @ a``
+    multiply it by a dense array. It can be pickled, and shared between threads.
 
     Parameters
     ----------
@@ -35,6 +36,14 @@ cdef class SparseMatrix(Sparse):
         The type of the values; by default that of `a`.
     device : str, optional
         ``"cpu"``, ``"cuda"`` or ``"cuda:N"``; by default where `a` is.
+
+    Examples
+    --------
+    >>> a = psm.SparseMatrix([[1.0, 2.0], [0.0, 3.0]])
+    >>> a
+    SparseMatrix(shape=(2, 2), nnz=3, dtype=float64, device='cpu')
+    >>> a @ [1.0, 10.0], a.T @ [1.0, 10.0]
+    (array([21., 30.]), array([ 1., 32.]))
     """
 
     cdef Py_ssize_t count
@@ -82,6 +91,12 @@ cdef class SparseMatrix(Sparse):
         """From coordinates in any order and of any integer type.
 
         `indices` is an ``(nnz, 2)`` array, as in TensorFlow, or a tuple ``(rows, columns)``.
+
+        Examples
+        --------
+        >>> psm.SparseMatrix.from_coo([[1, 2], [0, 0], [1, 2]], [5, 6, 7], (2, 3)).to_dense()
+        array([[ 6,  0,  0],
+               [ 0,  0, 12]])
         """
         try:
             call = begin(None)
@@ -92,7 +107,14 @@ cdef class SparseMatrix(Sparse):
 
     @staticmethod
     def from_csr(indptr, indices, values, shape, *, device: str | None = None) -> SparseMatrix:
-        """From compressed rows, whose columns may be in any order."""
+        """From compressed rows, whose columns may be in any order.
+
+        Examples
+        --------
+        >>> psm.SparseMatrix.from_csr([0, 2, 3], [2, 0, 1], [5, 6, 7], (2, 3)).to_dense()
+        array([[6, 0, 5],
+               [0, 7, 0]])
+        """
         try:
             call = begin(None)
             source = borrow_csr(call, indptr, indices, values, shape)
@@ -175,6 +197,11 @@ cdef class SparseMatrix(Sparse):
         """The same pattern with other values, given in entry order. It takes their type.
 
         The preparation is shared, unless values on a GPU take a CPU matrix there.
+
+        Examples
+        --------
+        >>> psm.SparseMatrix([[1, 2], [0, 3]]).with_values([0.5, 0.25, 2.0]) @ [4, 4]
+        array([3., 8.])
         """
         cdef psm_matrix* handle
         cdef SparseMatrix pattern = self, result = blank()
@@ -195,14 +222,26 @@ cdef class SparseMatrix(Sparse):
             raise named("with_values", error) from None
 
     def astype(self, dtype) -> SparseMatrix:
-        """The same entries with values of another type, sharing the pattern."""
+        """The same entries with values of another type, sharing the pattern.
+
+        Examples
+        --------
+        >>> psm.SparseMatrix([[1, 2], [0, 3]]).astype(np.float32).values
+        array([1., 2., 3.], dtype=float32)
+        """
         try:
             return self.converted(parse_cast(self.code, np.dtype(dtype)), self.ordinal)
         except Exception as error:
             raise named("astype", error) from None
 
     def to_device(self, device: str) -> SparseMatrix:
-        """The same matrix on ``"cpu"``, ``"cuda"`` or ``"cuda:N"``."""
+        """The same matrix on ``"cpu"``, ``"cuda"`` or ``"cuda:N"``.
+
+        Examples
+        --------
+        >>> psm.SparseMatrix([[1, 2], [0, 3]]).to_device("cuda:0")
+        SparseMatrix(shape=(2, 2), nnz=3, dtype=int64, device='cuda:0')
+        """
         try:
             return self.converted(self.code, parse_device(device))
         except Exception as error:
@@ -214,11 +253,24 @@ cdef class SparseMatrix(Sparse):
         return blank().fill(begin(None), self, code, device_name(device))
 
     def to_scipy(self):
-        """A ``scipy.sparse.coo_array`` in entry order. 16-bit floats are widened to float32."""
+        """A ``scipy.sparse.coo_array`` in entry order. 16-bit floats are widened to float32.
+
+        Examples
+        --------
+        >>> psm.SparseMatrix([[1, 2], [0, 3]]).to_scipy().col
+        array([0, 1, 1], dtype=int32)
+        """
         return _entries.to_scipy(*self.host_entries("to_scipy"), self.shape)
 
     def to_dense(self):
-        """A NumPy array, in which duplicates have been added up."""
+        """A NumPy array, in which duplicates have been added up.
+
+        Examples
+        --------
+        >>> psm.SparseMatrix([[1, 2], [0, 3]]).T.to_dense()
+        array([[1, 0],
+               [2, 3]])
+        """
         return _entries.to_dense(*self.host_entries("to_dense"), self.shape)
 
     def __reduce__(self):

@@ -78,6 +78,16 @@ def spmm(a, b, *, adjoint_a: bool = False, adjoint_b: bool = False, reduce: str 
     -------
     array
         `out` if given, else a `DeviceArray` if `b` is on a GPU, else a NumPy array.
+
+    Examples
+    --------
+    >>> a = psm.SparseMatrix([[1.0, 2.0], [0.0, 3.0]])
+    >>> psm.spmm(a, [1.0, 10.0])
+    array([21., 30.])
+    >>> psm.spmm(a, [1.0, 10.0], reduce="min")
+    array([ 1., 30.])
+    >>> psm.spmm(a, [1.0, 10.0], adjoint_a=True, beta=1, out=np.full(2, 100.0))
+    array([101., 132.])
     """
     cdef psm_spmm_options options
     try:
@@ -109,6 +119,12 @@ def sddmm(a, x, y, *, out=None, device: str | None = None):
     -------
     array
         Of shape ``(nnz,)``, in entry order, so that it fits `SparseMatrix.with_values`.
+
+    Examples
+    --------
+    >>> edges = psm.SparseMatrix.from_coo([[1, 0], [0, 0]], [1, 1], (2, 2))
+    >>> psm.sddmm(edges, [[1, 2], [3, 4]], [[10, 1], [0, 0]])
+    array([34, 12])
     """
     cdef psm_array shape
     try:

@@ -239,10 +239,21 @@ def asarray(x, dtype=None, *, device: str | None = None):
 
     It keeps its type and device unless others are given, and shares its memory if both stay.
     A requested type has native byte order.
+
+    Examples
+    --------
+    >>> psm.asarray([1, 2], np.float32)
+    array([1., 2.], dtype=float32)
     """
     return move("asarray", x, dtype, device)
 
 
 def asnumpy(x):
-    """`x` as a NumPy array: a copy if it is on a GPU, and the same memory if not."""
+    """`x` as a NumPy array: a copy if it is on a GPU, and the same memory if not.
+
+    Examples
+    --------
+    >>> psm.asnumpy(psm.asarray([1, 2], device=psm.devices()[-1]))
+    array([1, 2])
+    """
     return move("asnumpy", x, None, "cpu")

@@ -85,13 +85,26 @@ def sum(x, axis=None, *, keepdims: bool = False, dtype=None, out=None, device: s
     -------
     array
         `out` if given, else a `DeviceArray` if `x` is on a GPU, else a NumPy array. A single
-        number is an array with no axes.
+        number is an array with no axes, not a NumPy scalar; ``.item()`` gives the number.
+
+    Examples
+    --------
+    >>> psm.sum([[1, 2], [3, 4]], axis=0)
+    array([4, 6])
+    >>> psm.sum(np.ones(3000, np.float16)).item()
+    3000.0
     """
     return reduction("sum", capi.PSM_SUM, x, axis, keepdims, dtype, out, device)
 
 
 def prod(x, axis=None, *, keepdims: bool = False, dtype=None, out=None, device: str | None = None):
-    """Multiply the elements of an array, as `numpy.prod` does. The arguments are those of `sum`."""
+    """Multiply the elements of an array, as `numpy.prod` does. The arguments are those of `sum`.
+
+    Examples
+    --------
+    >>> psm.prod([[1, 2], [3, 4]], axis=1)
+    array([ 2, 12])
+    """
     return reduction("prod", capi.PSM_PROD, x, axis, keepdims, dtype, out, device)
 
 
@@ -99,6 +112,11 @@ def mean(x, axis=None, *, keepdims: bool = False, dtype=None, out=None, device: 
     """Average the elements of an array, as `numpy.mean` does.
 
     The arguments are those of `sum`, but the mean of integers or bool is float64 by default.
+
+    Examples
+    --------
+    >>> psm.mean(np.array([[200, 100], [90, 9]], np.uint8), axis=1)
+    array([150. ,  49.5])
     """
     return reduction("mean", capi.PSM_MEAN, x, axis, keepdims, dtype, out, device)
 
@@ -107,10 +125,21 @@ def max(x, axis=None, *, keepdims: bool = False, out=None, device: str | None = 
     """The largest elements of an array, as in `numpy.max`. The arguments are those of `sum`.
 
     NaN propagates. An empty axis is a ValueError, and complex numbers are a TypeError.
+
+    Examples
+    --------
+    >>> psm.max([[4, np.nan, 1], [2, 8, 5]], axis=1)
+    array([nan,  8.])
     """
     return reduction("max", capi.PSM_MAX, x, axis, keepdims, None, out, device)
 
 
 def min(x, axis=None, *, keepdims: bool = False, out=None, device: str | None = None):
-    """The smallest elements of an array, as in `numpy.min`. See `max`."""
+    """The smallest elements of an array, as in `numpy.min`. See `max`.
+
+    Examples
+    --------
+    >>> psm.min([[4, 7, 1], [2, 8, 5]], axis=0, keepdims=True)
+    array([[2, 7, 1]])
+    """
     return reduction("min", capi.PSM_MIN, x, axis, keepdims, None, out, device)

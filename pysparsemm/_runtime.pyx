@@ -90,7 +90,13 @@ def swap_stream(handle: int) -> int:
 
 
 def devices() -> list[str]:
-    """The usable devices: ``["cpu", "cuda:0", ...]``. Never raises."""
+    """The usable devices: ``["cpu", "cuda:0", ...]``. Never raises.
+
+    Examples
+    --------
+    >>> psm.devices()[0]
+    'cpu'
+    """
     with nogil:
         count = capi.psm_gpu_count()
     return [device_name(device) for device in range(PSM_CPU, count)]
@@ -113,17 +119,34 @@ cdef int on_gpu(str function, device, psm_status (*action)(int32_t) noexcept nog
 
 
 def synchronize(device: str | None = None) -> None:
-    """Wait for the work queued on `device`, by default the current GPU. The CPU queues none."""
+    """Wait for the work queued on `device`, by default the current GPU. The CPU queues none.
+
+    Examples
+    --------
+    >>> y = psm.sum(psm.asarray([1, 2], device=psm.devices()[-1]))
+    >>> psm.synchronize()  # as before reading a clock
+    """
     on_gpu("synchronize", device, capi.psm_synchronize)
 
 
 def trim_memory(device: str | None = None) -> None:
-    """Give the cached memory of `device`, by default the current GPU, back to the driver."""
+    """Give the cached memory of `device`, by default the current GPU, back to the driver.
+
+    Examples
+    --------
+    >>> psm.trim_memory()  # leaves room for another library
+    """
     on_gpu("trim_memory", device, capi.psm_trim_memory)
 
 
 def memory_stats(device: str) -> dict[str, int]:
-    """The bytes ``"in_use"`` and ``"cached"`` in a GPU's memory pool. The CPU has no pool."""
+    """The bytes ``"in_use"`` and ``"cached"`` in a GPU's memory pool. The CPU has no pool.
+
+    Examples
+    --------
+    >>> psm.memory_stats("cpu")
+    {'in_use': 0, 'cached': 0}
+    """
     cdef int64_t in_use = 0, cached = 0
     cdef int ordinal
     try:
@@ -138,7 +161,14 @@ def memory_stats(device: str) -> dict[str, int]:
 
 
 def set_num_threads(n: int) -> None:
-    """Let each CPU operation use up to `n` threads. Results do not depend on it."""
+    """Let each CPU operation use up to `n` threads. Results do not depend on it.
+
+    Examples
+    --------
+    >>> psm.set_num_threads(1)
+    >>> psm.get_num_threads()
+    1
+    """
     cdef int32_t count
     try:
         if abs(PyNumber_Index(n)) > INT32_MAX:
@@ -156,6 +186,11 @@ def get_num_threads() -> int:
 
     The default follows CPU affinity, the cgroup quota, ``PYSPARSEMM_NUM_THREADS`` and
     ``OMP_NUM_THREADS``.
+
+    Examples
+    --------
+    >>> psm.get_num_threads() >= 1
+    True
     """
     return capi.psm_get_num_threads()
 

@@ -24,6 +24,14 @@ def stream(s: object) -> Iterator[None]:
 
     `s` is a CuPy or PyTorch stream, an object with ``__cuda_stream__``, or a raw handle. Outside
     any block, and for 0 or None, the work goes to CUDA's default stream.
+
+    Examples
+    --------
+    >>> import cupy
+    >>> with psm.stream(cupy.cuda.Stream()):
+    ...     total = psm.sum(psm.asarray([1, 2], device="cuda"))
+    >>> psm.asnumpy(total)
+    array(3)
     """
     previous = swap_stream(0 if s is None else handle_of(s))
     try:

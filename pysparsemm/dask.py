@@ -82,7 +82,16 @@ def check_shapes(a: Any, b: Any, adjoint_a: bool) -> None:
 
 
 def prepare(a: Any) -> Any:
-    """`a` with each block as a `SparseMatrix`. Persist it, for faster repeated products."""
+    """`a` with each block as a `SparseMatrix`. Persist it, for faster repeated products.
+
+    Examples
+    --------
+    >>> import dask.array, scipy.sparse, pysparsemm.dask
+    >>> a = dask.array.eye(4, chunks=2).map_blocks(scipy.sparse.csr_array)
+    >>> a = pysparsemm.dask.prepare(a).persist()
+    >>> pysparsemm.dask.spmm(a, np.ones(4)).compute()
+    array([1., 1., 1., 1.])
+    """
     return a.map_blocks(prepare_block, meta=a._meta)
 
 
@@ -103,6 +112,13 @@ def spmm(a: Any, b: Any, *, adjoint_a: bool = False, device: str | None = None) 
     Notes
     -----
     The chunks alone decide the order of every sum, so the scheduler cannot change the result.
+
+    Examples
+    --------
+    >>> import dask.array, scipy.sparse, pysparsemm.dask
+    >>> a = dask.array.eye(4, chunks=2).map_blocks(scipy.sparse.csr_array)
+    >>> pysparsemm.dask.spmm(a, np.arange(4.0)).compute()
+    array([0., 1., 2., 3.])
     """
     if not isinstance(a, da.Array):
         raise TypeError(f"spmm: a must be a Dask array of SciPy blocks, not {type(a).__name__}")

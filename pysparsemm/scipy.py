@@ -121,6 +121,14 @@ def accelerate(a: Matrix) -> Matrix:
 
     The result is of a subclass of the class of `a`, on the same buffers. Every product sees their
     current contents. Its transposes, slices and copies are accelerated too.
+
+    Examples
+    --------
+    >>> import scipy.sparse
+    >>> from pysparsemm.scipy import accelerate
+    >>> a = accelerate(scipy.sparse.csr_array([[1.0, 2.0], [0.0, 3.0]]))
+    >>> isinstance(a, scipy.sparse.csr_array), a @ np.ones(2)
+    (True, array([3., 3.]))
     """
     if not scipy.sparse.issparse(a) or getattr(a, "format", None) not in ("csr", "csc"):
         raise TypeError(
@@ -155,6 +163,13 @@ def aslinearoperator(a: object, *, device: str | None = None) -> Any:
     """A ``scipy.sparse.linalg.LinearOperator`` for ``svds``, ``lobpcg``, ``cg`` and the like.
 
     It holds `a` as a `SparseMatrix` on `device`, so later changes to `a` do not reach it.
+
+    Examples
+    --------
+    >>> from scipy.sparse.linalg import cg
+    >>> from pysparsemm.scipy import aslinearoperator
+    >>> cg(aslinearoperator(psm.SparseMatrix([[2.0, 0.0], [0.0, 4.0]])), np.ones(2))
+    (array([0.5 , 0.25]), 0)
     """
     if isinstance(a, SparseMatrix):
         return Operator(a.to_device(device or a.device))

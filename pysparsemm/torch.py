@@ -139,6 +139,14 @@ def spmm(
     reduce : {"sum", "mean", "max", "min"}
         As in `pysparsemm.spmm`. Entries that tie for a maximum or a minimum share its gradient
         evenly. These two have no second derivative.
+
+    Examples
+    --------
+    >>> import torch, pysparsemm.torch
+    >>> a, weights = psm.SparseMatrix([[1, 1], [0, 1]]), torch.ones(3, requires_grad=True)
+    >>> pysparsemm.torch.spmm(a, torch.tensor([1.0, 10.0]), weights).sum().backward()
+    >>> weights.grad
+    tensor([ 1., 10., 10.])
     """
     matrix = prepared("spmm", a, {"b": b} if values is None else {"b": b, "values": values})
     if reduce in ("max", "min"):
@@ -150,5 +158,12 @@ def sddmm(a: object, x: Tensor, y: Tensor) -> Tensor:
     """``sum(x[i] * y[j])`` for each entry ``(i, j)`` of `a`, with gradients for `x` and `y`.
 
     The result is in entry order, so it fits the `values` of `spmm`.
+
+    Examples
+    --------
+    >>> import torch, pysparsemm.torch
+    >>> x = torch.tensor([[1.0, 2.0], [3.0, 4.0]])
+    >>> pysparsemm.torch.sddmm(psm.SparseMatrix([[1, 1], [0, 1]]), x, x)
+    tensor([ 5., 11., 25.])
     """
     return Sample.apply(prepared("sddmm", a, {"x": x, "y": y}), x, y)
