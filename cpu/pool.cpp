@@ -14,9 +14,11 @@
 #include <exception>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <thread>
 
 #include "core/queue.h"
+#include "cpu/placement.h"
 #include "cpu/processor.h"
 
 namespace psm::cpu {
@@ -47,8 +49,7 @@ bool spin_until(const Done& done) {
 class alignas(kApart) Bed {
  public:
   template <class Done>
-  void wait(const Done& done) {
-    if (spin_until(done)) return;
+  void sleep_until(const Done& done) {
     std::unique_lock lock(mutex_);
     asleep_ = true;
     alarm_.wait(lock, done);
@@ -78,6 +79,7 @@ class Pool {
       seats_[i]->end = first + share(end - first, threads, i + 1);
     }
     function_ = function;
+    callers_processor_.store(current_processor(), std::memory_order_relaxed);
     body_ = body;
     State state = state_.load(std::memory_order_relaxed);
     state_ = {state.loop + 1, static_cast<uint16_t>(threads), 0};
@@ -86,7 +88,7 @@ class Pool {
     state = state_;
     while (!state_.compare_exchange_weak(state, {state.loop, 0, state.inside})) {
     }
-    seats_[0]->bed.wait([&] { return state_.load().inside == 0; });
+    wait_for_workers(threads);
 
     std::exception_ptr failure;
     if (failed_) {
@@ -109,7 +111,9 @@ class Pool {
   struct Seat {
     alignas(kApart) std::atomic<int64_t> next;
     int64_t end;
+    std::atomic<bool> working;
     Bed bed;
+    std::optional<Placement> placement;
   };
 
   // Returns how many of `threads` there are: the system may refuse some.
@@ -122,7 +126,7 @@ class Pool {
     try {
       for (; started_ < threads; ++started_) {
         seats_[started_] = std::make_unique<Seat>();
-        if (started_ > 0) std::thread(&Pool::serve, this, started_).detach();
+        std::thread(&Pool::serve, this, started_).detach();
       }
     } catch (const std::exception&) {
     }
@@ -132,6 +136,8 @@ class Pool {
 
   void serve(int self) {
     const IeeeMode mode;
+    Seat& seat = *seats_[self];
+    seat.placement.emplace();
     for (uint32_t last = 0;;) {
       State state;
       const auto invited = [&] {
@@ -139,13 +145,32 @@ class Pool {
         return state.loop != last && self < state.invited;
       };
       do {
-        seats_[self]->bed.wait(invited);
+        if (!spin_until(invited)) seat.bed.sleep_until(invited);
+        const int processor = current_processor();
+        if (processor == callers_processor_.load(std::memory_order_relaxed))
+          seat.placement->keep_off(processor);
       } while (!count_inside(state, +1));
       last = state.loop;
+      seat.working.store(true, std::memory_order_release);
       work(self, state.invited);
+      seat.working.store(false, std::memory_order_relaxed);
       while (!count_inside(state, -1)) {
       }
       if (state.inside == 1) seats_[0]->bed.wake();
+    }
+  }
+
+  // The caller keeps its processor from other spinning threads until a worker needs it.
+  void wait_for_workers(int threads) {
+    const auto all_left = [&] { return state_.load().inside == 0; };
+    while (!spin_until(all_left)) {
+      for (int i = 1; i < threads; ++i) {
+        Seat& seat = *seats_[i];
+        if (!seat.working || seat.placement->has_run()) continue;
+        seat.placement->bring_here();
+        seats_[0]->bed.sleep_until(all_left);
+        return seat.placement->keep_off(current_processor());
+      }
     }
   }
 
@@ -175,6 +200,7 @@ class Pool {
   alignas(kApart) std::atomic<State> state_{};
   PieceFunction function_ = nullptr;
   const void* body_ = nullptr;
+  std::atomic<int> callers_processor_ = -1;
   alignas(kApart) std::atomic<bool> owned_ = false, failed_ = false;
   std::exception_ptr failure_;
   int started_ = 1;

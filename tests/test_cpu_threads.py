@@ -105,3 +105,21 @@ def test_the_callers_flush_to_zero_is_ignored_and_kept(set_threads):
         torch.set_flush_denormal(False)
     assert (result == b).all()
     assert not flushed.any()
+
+
+def test_crowded_workers_stay_on_the_processors_they_are_given():
+    """A worker that meets the caller moves away, but only within the application's choice."""
+    program = (
+        "import os, numpy as np, pysparsemm as psm\n"
+        "x = np.ones((600, 600), np.float32)\n"
+        "a, everywhere = psm.SparseMatrix(x), os.sched_getaffinity(0)\n"
+        "assert all((a @ x == 600).all() for _ in range(20))\n"
+        "assert os.sched_getaffinity(0) == everywhere\n"
+        "threads = list(map(int, os.listdir('/proc/self/task')))\n"
+        "workers = [os.sched_getaffinity(thread) for thread in threads]\n"
+        "chosen = next(({p} for p in everywhere if {p} not in workers), everywhere)\n"
+        "for thread in threads: os.sched_setaffinity(thread, chosen)\n"
+        "assert all((a @ x == 600).all() for _ in range(20))\n"
+        "print(sum(not os.sched_getaffinity(thread) <= chosen for thread in threads))"
+    )
+    assert number_from(program, PYSPARSEMM_NUM_THREADS="3") == 0
