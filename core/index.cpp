@@ -1,6 +1,7 @@
 // The front of the index operations. Every index is checked before anything is written.
 #include <algorithm>
 
+#include "core/alignment.h"
 #include "core/error.h"
 #include "core/operands.h"
 #include "core/operations.h"
@@ -45,16 +46,15 @@ Array checked_index(Queue& queue, const psm_array& given, const psm_array& x, in
 }
 
 // Moving slices takes only their bytes, and the host reads those at any alignment.
-bool is_reachable(const Queue& queue, IndexOperation operation, const psm_array& x,
-                  psm_dtype dtype) {
-  const bool needs_alignment = operation == IndexOperation::add && queue.device != PSM_CPU;
-  return x.device == queue.device && x.dtype == dtype &&
-         (needs_alignment ? is_native(x) : !x.byte_swapped);
+bool needs_alignment(const Queue& queue, IndexOperation operation) {
+  return operation == IndexOperation::add && queue.device != PSM_CPU;
 }
 
-Array reachable(Queue& queue, IndexOperation operation, const psm_array& x, psm_dtype dtype) {
-  if (is_reachable(queue, operation, x, dtype)) return x;
-  return copy_of(queue, x, dtype);
+bool is_reachable(const Queue& queue, IndexOperation operation, const psm_array& x,
+                  psm_dtype dtype) {
+  return x.device == queue.device && x.dtype == dtype &&
+         (needs_alignment(queue, operation) ? is_usable_once_aligned(queue, x, dtype)
+                                            : !x.byte_swapped);
 }
 
 void run(Queue& queue, IndexOperation operation, const psm_array& table, int axis,
@@ -166,13 +166,20 @@ void index_write(Queue& queue, IndexOperation operation, const psm_array* x, int
   const Array indices = checked_index(queue, *index, *x, axis, *out);
   if (size_of(*out) == 0) return;
 
+  const bool aligns = needs_alignment(queue, operation);
   const bool in_place = is_reachable(queue, operation, *out, x->dtype);
-  const Array table = in_place ? Array(*out) : allocate_like(queue, *out, x->dtype);
-  const Array list =
-      fills ? table : apart(queue, reachable(queue, operation, *source, x->dtype), table);
+  const Array table = !in_place ? allocate_like(queue, *out, x->dtype)
+                      : aligns  ? aligned_room(queue, *out)
+                                : Array(*out);
+  const auto list_of = [&](const psm_array& y) {
+    if (!is_reachable(queue, operation, y, x->dtype) || (in_place && may_overlap(y, *out)))
+      return copy_of(queue, y, x->dtype);
+    return aligns ? aligned(queue, y) : Array(y);
+  };
+  const Array list = fills ? table : list_of(*source);
   if (!is_same_view(*x, table)) copy(queue, apart(queue, *x, table), table);
   if (indices.shape[0] > 0) run(queue, operation, table, axis, indices, list, scalar);
-  if (!in_place) copy(queue, table, *out);
+  if (table.owner) copy(queue, table, *out);
 }
 
 }  // namespace psm

@@ -3,6 +3,7 @@
 #include <bit>
 #include <span>
 
+#include "core/alignment.h"
 #include "core/contraction.h"
 #include "core/error.h"
 #include "core/operands.h"
@@ -134,32 +135,10 @@ Formula tensordot_formula(const psm_array& a, const psm_array& b, const psm_axis
   return formula;
 }
 
-// A new array without gaps whose strides are in the order of x's, and 0 where x's are.
-Array allocate_in_order(Queue& queue, psm_array x, psm_dtype dtype) {
-  int order[PSM_MAX_AXES];
-  for (int axis = 0; axis < x.ndim; ++axis) order[axis] = x.ndim - 1 - axis;
-  std::stable_sort(order, order + x.ndim,
-                   [&](int i, int j) { return std::abs(x.strides[i]) < std::abs(x.strides[j]); });
-  int64_t count = size_of(x) > 0;
-  for (const int axis : std::span(order, x.ndim)) {
-    if (x.strides[axis] == 0) continue;
-    x.strides[axis] = count * item_size(dtype);
-    count *= x.shape[axis];
-  }
-  Array result = allocate_vector(queue, count, dtype);
-  result.ndim = x.ndim;
-  std::copy_n(x.shape, x.ndim, result.shape);
-  std::copy_n(x.strides, x.ndim, result.strides);
-  return result;
-}
-
-Array usable_in_order(Queue& queue, psm_array x, psm_dtype dtype) {
-  if (is_usable(queue, x, dtype)) return x;
-  for (int axis = 0; axis < x.ndim; ++axis) {
-    if (x.strides[axis] == 0) x.shape[axis] = std::min<int64_t>(x.shape[axis], 1);
-  }
+Array usable_in_order(Queue& queue, const psm_array& x, psm_dtype dtype) {
+  if (is_usable_once_aligned(queue, x, dtype)) return aligned(queue, x);
   Array result = allocate_in_order(queue, x, dtype);
-  copy(queue, x, result);
+  copy_distinct(queue, x, result);
   return result;
 }
 
@@ -212,17 +191,18 @@ void contract(Queue& queue, const Formula& formula, const psm_matmul_options& op
   accept_output(queue, out, formula.result, "out");
   if (size_of(out) == 0) return;
 
-  Array arrays[] = {usable_in_order(queue, formula.a, job.dtype),
-                    usable_in_order(queue, formula.b, job.dtype), out};
-  const bool in_place = is_usable(queue, out, job.dtype) && !may_overlap(arrays[kA], out) &&
-                        !may_overlap(arrays[kB], out);
-  if (!in_place) {
-    arrays[kOut] = allocate_in_order(queue, out, job.dtype);
-    if (!equals(job.beta, 0)) copy(queue, out, arrays[kOut]);
-  }
+  const auto is_in_the_way = [&](const psm_array& x) {
+    return may_overlap(x, out) && is_usable_once_aligned(queue, x, job.dtype);
+  };
+  const bool in_place = is_usable_once_aligned(queue, out, job.dtype) &&
+                        !is_in_the_way(formula.a) && !is_in_the_way(formula.b);
+  const Array arrays[] = {
+      usable_in_order(queue, formula.a, job.dtype), usable_in_order(queue, formula.b, job.dtype),
+      in_place ? aligned_room(queue, out) : allocate_in_order(queue, out, job.dtype)};
+  if (arrays[kOut].owner && !equals(job.beta, 0)) copy(queue, out, arrays[kOut]);
   fold(formula, arrays, job);
   queue.matmul(job);
-  if (!in_place) copy(queue, arrays[kOut], out);
+  if (arrays[kOut].owner) copy(queue, arrays[kOut], out);
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/alignment.h"
 #include "core/error.h"
 #include "core/operands.h"
 #include "core/operations.h"
@@ -195,7 +196,7 @@ void reduce_into(Queue& queue, const Combination& how, const psm_array& given,
   }
   fold(x, to);
   const bool on_host = queue.device == PSM_CPU;
-  if (!on_host && !is_usable(queue, x, x.dtype)) x = copy_of(queue, x, x.dtype);
+  if (!on_host) x = usable(queue, x, x.dtype);
   // The host's vectors need either the terms or the results side by side.
   const int last = x.ndim - 1;
   const bool has_gaps = on_host && to.strides[last] != 0 && x.strides[last] != item_size(x.dtype);
@@ -219,12 +220,10 @@ void write_identity(Queue& queue, psm_reduce reduce, const psm_array& out) {
 void reduce_checked(Queue& queue, const psm_array& x, const psm_reduce_options& options,
                     const psm_array& out, int64_t terms) {
   const Combination how = combination_of(options.reduce, x.dtype, out.dtype, terms);
-  if (is_usable(queue, out, how.to) && !may_overlap(x, out)) {
-    return reduce_into(queue, how, x, options, out);
-  }
-  const Array result = allocate_like(queue, out, how.to);
+  const bool in_place = is_usable_once_aligned(queue, out, how.to) && !may_overlap(x, out);
+  const Array result = in_place ? aligned_room(queue, out) : allocate_like(queue, out, how.to);
   reduce_into(queue, how, x, options, result);
-  copy(queue, result, out);
+  if (result.owner) copy(queue, result, out);
 }
 
 }  // namespace

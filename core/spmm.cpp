@@ -1,6 +1,7 @@
 // The front of spmm: reduces every form of the call to 2-D products with the sparse side first.
 #include <algorithm>
 
+#include "core/alignment.h"
 #include "core/error.h"
 #include "core/matrix.h"
 #include "core/operands.h"
@@ -161,21 +162,23 @@ void spmm(Queue& queue, const psm_sparse* a, const psm_array* b, const psm_spmm_
   const psm_array given = rows_first(*b, contracts_last(options));
   const psm_array target = rows_first(*out, options.dense_first);
   const bool conjugates = options.adjoint_b && kind_of(b->dtype) == Kind::complex;
-  const bool reads_in_place = is_usable(queue, given, dtype) && !conjugates;
-  const bool writes_in_place = is_usable(queue, target, dtype) && !may_overlap(*a, target) &&
+  const bool reads_in_place = is_usable_once_aligned(queue, given, dtype) && !conjugates;
+  const bool writes_in_place = is_usable_once_aligned(queue, target, dtype) &&
+                               !may_overlap(*a, target) &&
                                !(reads_in_place && may_overlap(given, target));
   const bool widen =
       should_widen(queue, shape, given, target, dtype, reads_in_place && writes_in_place);
   const int outermost = widen ? given.ndim - 2 : 0;
   const bool copies = widen || !reads_in_place;
-  const Array dense = copies ? allocate_like(queue, given, dtype, outermost) : Array(given);
+  const Array dense =
+      copies ? allocate_like(queue, given, dtype, outermost) : aligned(queue, given);
   if (copies) copy(queue, given, dense, conjugates);
 
-  if (writes_in_place && !widen) return multiply(queue, sparse, dense, target, job);
-  const Array result = allocate_like(queue, target, dtype, outermost);
-  if (!equals(job.beta, 0)) copy(queue, target, result);
+  const Array result = writes_in_place && !widen ? aligned_room(queue, target)
+                                                 : allocate_like(queue, target, dtype, outermost);
+  if (result.owner && !equals(job.beta, 0)) copy(queue, target, result);
   multiply(queue, sparse, dense, result, job);
-  copy(queue, result, target);
+  if (result.owner) copy(queue, result, target);
 }
 
 }  // namespace psm

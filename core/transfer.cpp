@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/alignment.h"
 #include "core/error.h"
 #include "core/gpu.h"
 
@@ -97,7 +98,7 @@ bool is_usable(const Queue& queue, const psm_array& x, psm_dtype dtype) {
 
 Array usable(Queue& queue, const psm_array& x, psm_dtype dtype, bool conjugate) {
   conjugate &= kind_of(x.dtype) == Kind::complex;
-  if (!conjugate && is_usable(queue, x, dtype)) return x;
+  if (!conjugate && is_usable_once_aligned(queue, x, dtype)) return aligned(queue, x);
   return copy_of(queue, x, dtype, conjugate);
 }
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import pysparsemm as psm
 from reference import Entries, random_array
 from strategies import shifted
 from structures import structure
@@ -70,3 +71,26 @@ def test_a_batch_that_lines_up(place):
     x = random_array(rng, (3, 160, entries.shape[0]), np.float32)
     results = [place.get(place.put(shifted(x, offset)) @ a) for offset in (0, 1)]
     assert results[0].tobytes() == results[1].tobytes()
+
+
+@pytest.mark.parametrize("step", [2, -1])
+@pytest.mark.parametrize("strided", ["input", "out"])
+@pytest.mark.parametrize("operation", ["spmm", "matmul", "sum"])
+def test_a_misaligned_array_is_summed_as_its_strides_say(place, operation, strided, step):
+    rng, entries = random_floats("small")
+    a, dense = entries.build(place), place.put(random_array(rng, (101, 67), np.float32))
+    function, shapes = {
+        "spmm": (lambda x, **options: psm.spmm(a, x, **options), [(67,), (101,)]),
+        "matmul": (lambda x, **options: psm.matmul(dense, x, **options), [(67,), (101,)]),
+        "sum": (lambda x, **options: psm.sum(x, 0, **options), [(6, 48, 3), (48, 3)]),
+    }[operation]
+    steps = (step, 1) if strided == "input" else (1, step)
+    arrays = [random_array(rng, (2 * length, *rest), np.float32) for length, *rest in shapes]
+    seen = set()
+    for offset in 0, 1:
+        x, out = (
+            place.put(shifted(array, offset)[::by][: len(array) // 2])
+            for array, by in zip(arrays, steps, strict=True)
+        )
+        seen.add(place.get(function(x, out=out, device=place.device)).tobytes())
+    assert len(seen) == 1
