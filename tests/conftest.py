@@ -27,6 +27,8 @@ GPUS = psm.devices()[1:]
 def pytest_addoption(parser):
     parser.addoption("--require-gpu", action="store_true", help="fail if there is no GPU")
     parser.addoption("--large", action="store_true", help="also test sizes past 2^31")
+    parser.addoption("--cases", type=int, default=2000, help="of the differential test, per place")
+    parser.addoption("--seed", type=int, default=0, help="of the differential test's first case")
     parser.addoption(
         "--matrices",
         default=os.environ.get("PYSPARSEMM_MATRICES"),

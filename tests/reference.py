@@ -69,22 +69,26 @@ class Expected(NamedTuple):
     def scaled(self, alpha, beta, out):
         alpha, beta, out = (widen(x, self.dtype) for x in (alpha, beta, out))
         magnitude = abs(alpha) * self.magnitude + abs(beta) * abs(out)
-        return Expected(alpha * self.value + beta * out, magnitude, self.dtype)
+        return Expected(np.asarray(alpha * self.value + beta * out), magnitude, self.dtype)
 
     def check(self, actual):
         if is_exact(self.dtype):
             return assert_same(actual, self.value, self.dtype)
         assert (actual.shape, actual.dtype.name) == (self.value.shape, self.dtype.name)
-        actual, finite = widen(actual, self.dtype), np.isfinite(self.value)
+        info, actual = ml_dtypes.finfo(self.dtype), widen(actual, self.dtype)
+        if self.dtype.kind != "c":  # Infinity stands for all that is past the type's range.
+            beyond = np.copysign(np.fmax(abs(self.value), float(info.max)), actual)
+            actual = np.where(np.isinf(actual), beyond, actual)
+        finite = np.isfinite(self.value)
         assert_same(np.isfinite(actual), finite)
         if self.dtype.kind != "c":  # Which part of a complex infinity is NaN is not defined.
             assert_same(actual[~finite], self.value[~finite])
-        info = ml_dtypes.finfo(self.dtype)
         value, error = self.value[finite], abs(actual[finite] - self.value[finite])
         # Sums of at least float32's precision, then a single rounding.
         bound = (1e-13 if info.bits == 64 else 4e-6) * self.magnitude[finite]
         bound += float(info.eps) / 2 * abs(value) + float(info.smallest_subnormal)
-        np.testing.assert_array_less(error, bound)
+        if not (error < bound).all():
+            np.testing.assert_array_less(error, bound)
 
 
 @dataclass(frozen=True)

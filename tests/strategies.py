@@ -93,10 +93,14 @@ def operands(draw, k, dtype, special=False):
     return draw(arrays((k,) if batch is None else (*batch, k, draw(widths)), dtype, special))
 
 
-def scalars(dtype):
+def scalar_choices(dtype):
     """Values of alpha and beta that have a meaning for a result of `dtype`."""
     choices = {"b": [], "u": [3], "i": [3, -2], "c": [-0.5, 1 - 2j]}
-    return st.sampled_from([1, 0, *choices.get(dtype.kind, [-2, 0.75])])
+    return [1, 0, *choices.get(dtype.kind, [-2, 0.75])]
+
+
+def scalars(dtype):
+    return st.sampled_from(scalar_choices(dtype))
 
 
 def poison(shape, dtype):

@@ -4,15 +4,12 @@ import mmap
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 import pysparsemm as psm
-import strategies
-from reference import ALL_TYPES, INTEGERS, Expected, assert_same, random_array, widen
-from strategies import LAYOUTS, poison, shifted
+from indexings import NAMES, expect, skewed, with_length
+from reference import ALL_TYPES, INTEGERS, assert_same, random_array
+from strategies import shifted
 
-NAMES = ["select", "add", "copy", "fill"]
 # The shape of x, the axis and the number of indices; between them they reach every schedule.
 SHAPES = [
     ((50,), 0, 7),
@@ -39,62 +36,6 @@ def apply(place, name, x, axis, index, source=None, *, out=None, **options):
     result = function(x, axis, place.put(index), *rest, out=out, device=place.device, **options)
     assert out is None or result is out
     return place.get(result)
-
-
-def expect(name, x, axis, index, source=None, alpha=1):
-    dtype = np.dtype(x.dtype.name)
-    value = widen(x, dtype)
-    magnitude = np.zeros(x.shape)
-    slices = np.moveaxis(value, axis, 0)
-    if name == "select":
-        value = value.take(index, axis)
-        return Expected(value, np.zeros(value.shape), dtype)
-    if name == "fill":
-        slices[index] = source
-        return Expected(value, magnitude, dtype)
-    terms = np.moveaxis(widen(source.astype(dtype), dtype), axis, 0)
-    if name == "copy":
-        targets, last = np.unique(index[::-1].astype(int) % len(slices), return_index=True)
-        slices[targets] = terms[::-1][last]
-        return Expected(value, magnitude, dtype)
-    terms = terms * widen(alpha, dtype)
-    magnitude += abs(value)
-    np.add.at(np.moveaxis(magnitude, axis, 0), index, abs(terms))
-    np.add.at(slices, index, terms)
-    return Expected(value, magnitude, dtype)
-
-
-def with_length(shape, axis, length):
-    shape = list(shape)
-    shape[axis] = length
-    return shape
-
-
-@given(data=st.data(), name=st.sampled_from(NAMES), dtype=strategies.types)
-def test_any_axis_and_strides(place, data, name, dtype):
-    draw = data.draw
-    shape = draw(st.lists(st.sampled_from([5, 1, 2, 3, 16, 35]), min_size=1, max_size=3))
-    axis = draw(st.integers(-len(shape), len(shape) - 1))
-    count, length = draw(st.sampled_from([9, 1, 2, 70, 300, 0])), shape[axis]
-    index_type = draw(st.sampled_from([np.dtype(np.int64), *INTEGERS]))
-    index = draw(strategies.rngs).integers(-length * (index_type.kind == "i"), length, count)
-    index = LAYOUTS[draw(strategies.layouts)](index.astype(index_type))
-    x = draw(strategies.arrays(shape, dtype))
-    source = draw(strategies.arrays(with_length(shape, axis, count), dtype))
-    scalar = draw(strategies.scalars(dtype))
-    options = {"alpha": scalar} if name == "add" else {}
-    source = scalar if name == "fill" else source
-    expected = expect(name, x, axis, index, source, **options)
-    out = draw(st.sampled_from([None, *["x"] * 4 * (name != "select"), *LAYOUTS]))
-    if out in LAYOUTS:
-        out = LAYOUTS[out](poison(expected.value.shape, dtype))
-    expected.check(apply(place, name, x, axis, index, source, out=out, **options))
-
-
-def skewed(rng, length, count):
-    """Half of the indices are one and the same."""
-    index = (rng.random(count) ** 4 * length).astype(np.int64)
-    return np.where(rng.random(count) < 0.5, length // 3, index)
 
 
 @pytest.mark.kernels

@@ -1,85 +1,12 @@
-"""matmul and tensordot against NumPy, on small operands of every type and layout."""
-
-from functools import partial
+"""matmul and tensordot: forms of the arguments, accuracy and bad input."""
 
 import numpy as np
 import pytest
 import scipy.sparse
-from hypothesis import given
-from hypothesis import strategies as st
 
 import pysparsemm as psm
 from contractions import expect, matmul, tensordot
-from reference import BFLOAT16, KERNEL_TYPES, REALS, adjoint, assert_same, random_array
-from strategies import LAYOUTS, arrays, layouts, lengths, poison, scalars, type_pairs, widths
-
-BATCHES = [
-    ((), ()),
-    ((3,), (3,)),
-    ((3,), ()),
-    ((), (2,)),
-    ((2, 1, 3), (2, 1)),
-    ((2, 3), (2, 3)),
-    ((1,), (0,)),
-]
-
-
-@st.composite
-def factors(draw, types, special=False):
-    m, k, n = draw(lengths), draw(lengths), draw(widths)
-    batch_a, batch_b = draw(st.sampled_from(BATCHES))
-    shapes = [(*batch_a, m, k)] * 4 + [(k,)], [(*batch_b, k, n)] * 4 + [(k,)]
-    return [
-        draw(arrays(draw(st.sampled_from(choices)), dtype, special))
-        for choices, dtype in zip(shapes, draw(types), strict=True)
-    ]
-
-
-@given(factors(type_pairs()), st.booleans(), st.booleans())
-def test_matmul(place, operands, adjoint_a, adjoint_b):
-    a, b = operands
-    given_a, given_b = adjoint(a) if adjoint_a else a, adjoint(b) if adjoint_b else b
-    result = matmul(place, given_a, given_b, adjoint_a=adjoint_a, adjoint_b=adjoint_b)
-    expect(np.matmul, a, b).check(result)
-
-
-@given(factors(type_pairs(KERNEL_TYPES)), st.data())
-def test_alpha_beta_and_out(place, operands, data):
-    expected = expect(np.matmul, *operands)
-    shape, dtype = expected.value.shape, expected.dtype
-    alpha, beta = data.draw(scalars(dtype)), data.draw(scalars(dtype))
-    old = random_array(np.random.default_rng(0), shape, dtype)
-    out = np.array(old if beta else poison(shape, dtype))
-    out = LAYOUTS[data.draw(layouts)](out) if shape else out
-    result = matmul(place, *operands, alpha=alpha, beta=beta, out=out)
-    scaled = expected.scaled(alpha, beta, old)
-    scaled._replace(value=np.asarray(scaled.value)).check(result)
-
-
-@given(factors(type_pairs(REALS), special=True))
-def test_special_values(place, operands):
-    def term_by_term(a, b):  # BLAS may skip zeros.
-        kept = "...i" * (a.ndim > 1), "j" * (b.ndim > 1)
-        right = "...kj" if b.ndim > 1 else "k"
-        return np.einsum(f"{kept[0]}k,{right}->...{kept[0][3:]}{kept[1]}", a, b)
-
-    expect(term_by_term, *operands).check(matmul(place, *operands))
-
-
-@given(type_pairs(), st.data())
-def test_tensordot(place, types, data):
-    groups = st.lists(st.sampled_from([3, 2, 1, 5, 8, 4, 17, 2, 3, 0]), max_size=3)
-    shared = data.draw(groups.filter(lambda shape: np.prod(shape) < 300))
-    operands, axes = [], []
-    for dtype in types:
-        shape = shared + data.draw(groups.filter(lambda shape: np.prod(shape) < 300))
-        order = data.draw(st.permutations(range(len(shape))))
-        x = data.draw(arrays((1, *shape), dtype)).reshape(shape).transpose(order)
-        operands.append(x)
-        axes.append(
-            [order.index(i) - data.draw(st.sampled_from([0, x.ndim])) for i in range(len(shared))]
-        )
-    expect(partial(np.tensordot, axes=axes), *operands).check(tensordot(place, *operands, axes))
+from reference import BFLOAT16, REALS, adjoint, assert_same, random_array
 
 
 @pytest.mark.parametrize(

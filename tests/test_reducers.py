@@ -2,30 +2,10 @@
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-import strategies
 from reference import ALL_TYPES, FORMS, REALS, Entries, assert_same, random_array, single_row
 
 ORDERED_TYPES = [dtype for dtype in ALL_TYPES if dtype.kind != "c"]
-
-
-@pytest.mark.parametrize("reduce", ["mean", "max", "min"])
-@given(data=st.data(), form=strategies.forms, adjoint_a=st.booleans())
-def test_any_reduction(place, reduce, data, form, adjoint_a):
-    types = data.draw(strategies.type_pairs(ALL_TYPES if reduce == "mean" else ORDERED_TYPES))
-    entries = data.draw(strategies.matrices(types[0]))
-    b = data.draw(strategies.operands(entries.shape[1], types[1]))
-    a = (entries.H if adjoint_a else entries).build(place, form)
-    expected, options = entries.times(b, reduce), {}
-    if data.draw(st.booleans()):
-        options = {
-            name: data.draw(strategies.scalars(expected.dtype)) for name in ["alpha", "beta"]
-        }
-        options["out"] = data.draw(strategies.arrays(expected.value.shape, expected.dtype))
-        expected = expected.scaled(**options)
-    expected.check(place.spmm(a, b, reduce=reduce, adjoint_a=adjoint_a, **options))
 
 
 @pytest.mark.parametrize("form", FORMS)

@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 
 import pysparsemm as psm
 import strategies
-from reference import ALL_TYPES, BFLOAT16, REALS, Expected, assert_same, is_exact, random_array
-from strategies import LAYOUTS, poison, shifted
+from reductions import NAMES, expect, is_defined, terms_for
+from reference import ALL_TYPES, REALS, assert_same, is_exact, random_array
+from strategies import LAYOUTS, shifted
 
-NAMES = ["sum", "prod", "mean", "min", "max"]
 # Shapes and axes that between them reach every schedule: few and many terms, rows and results.
 SHAPES = [
     ((70_001,), None),
@@ -39,36 +39,6 @@ def reduce(place, name, x, axis=None, out=None, **options):
     return place.get(result)
 
 
-def expect(name, x, axis, keepdims=False, dtype=None):
-    function = getattr(np, name)
-    options = {} if dtype is None else {"dtype": dtype}
-    dtype = dtype or (x.dtype if x.dtype == BFLOAT16 else function(np.ones(1, x.dtype.name)).dtype)
-    if is_exact(dtype):
-        value = np.asarray(function(x, axis, keepdims=keepdims, **options))
-        return Expected(value, value, dtype)
-    wide = x.astype(dtype).astype(np.complex128 if dtype.kind == "c" else np.float64)
-    value = np.asarray(function(wide, axis, keepdims=keepdims))
-    if name == "prod":  # The roundings of a product add up, however it is grouped.
-        magnitude = abs(value) * (1 + x.size / max(value.size, 1) / 30)
-    else:
-        magnitude = (np.mean if name == "mean" else np.sum)(abs(wide), axis, keepdims=keepdims)
-    return Expected(value, np.where(name in ("min", "max"), 0, magnitude), dtype)
-
-
-def terms_for(name, rng, shape, dtype):
-    """Factors are odd integers or have magnitude 1, so that a product stays informative."""
-    x = random_array(rng, shape, dtype)
-    if name != "prod":
-        return np.asarray(x)
-    if dtype.kind == "b":
-        return np.asarray(rng.random(shape) < 0.999)
-    return np.asarray(x | 1 if is_exact(dtype) else np.sign(x + (x == 0)), dtype)
-
-
-def is_defined(name, dtype):
-    return dtype.kind != "c" or name not in ("min", "max")
-
-
 @st.composite
 def reductions(draw):
     name, dtype = draw(st.sampled_from(NAMES)), draw(strategies.types)
@@ -83,16 +53,6 @@ def reductions(draw):
         x = np.broadcast_to(x, (3, *x.shape))
     axes = [axis - x.ndim * draw(st.booleans()) for axis in range(x.ndim) if draw(st.booleans())]
     return name, x, draw(st.sampled_from([tuple(axes), *axes[:1], None])), draw(st.booleans())
-
-
-@given(case=reductions(), layout=st.none() | strategies.layouts)
-def test_any_axes_and_strides(place, case, layout):
-    name, x, axis, keepdims = case
-    expected = expect(name, x, axis, keepdims)
-    out = None
-    if layout and expected.value.ndim:
-        out = LAYOUTS[layout](poison(expected.value.shape, expected.dtype))
-    expected.check(reduce(place, name, x, axis, out, keepdims=keepdims))
 
 
 @pytest.mark.kernels

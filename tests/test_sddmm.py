@@ -2,34 +2,9 @@
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 import pysparsemm as psm
-import strategies
-from reference import KERNEL_TYPES, REALS, assert_same, random_array, random_entries
-
-
-def draw_factors(data, entries, types, special=False):
-    n = data.draw(strategies.widths)
-    pairs = zip(entries.shape, types, strict=True)
-    return [data.draw(strategies.arrays((length, n), dtype, special)) for length, dtype in pairs]
-
-
-@given(data=st.data(), types=strategies.type_pairs(), form=strategies.forms)
-def test_any_sample_comes_in_entry_order(place, data, types, form):
-    entries = data.draw(strategies.matrices(data.draw(strategies.types)))
-    x, y = draw_factors(data, entries, types)
-    expected = entries.in_order_of(form).sample(x, y)
-    out = data.draw(st.none() | strategies.arrays(expected.value.shape, expected.dtype))
-    expected.check(place.sddmm(entries.build(place, form), x, y, out=out))
-
-
-@given(data=st.data(), dtype=st.sampled_from(REALS))
-def test_special_values_count_in_the_factors_but_not_in_the_matrix(place, data, dtype):
-    entries = data.draw(strategies.matrices(dtype, special=True))
-    x, y = draw_factors(data, entries, [dtype, dtype], special=True)
-    entries.sample(x, y).check(place.sddmm(entries.build(place), x, y))
+from reference import KERNEL_TYPES, assert_same, random_array, random_entries
 
 
 @pytest.mark.kernels

@@ -10,34 +10,10 @@ from hypothesis import strategies as st
 
 import pysparsemm as psm
 import strategies
-from reference import ALL_TYPES, FORMS, adjoint, assert_same, random_array, random_entries
-from strategies import LAYOUTS, poison
+from reference import ALL_TYPES, FORMS, assert_same, random_array, random_entries
+from strategies import poison
 
 S = [[1.0, 2.0], [0.0, 3.0]]
-
-
-@given(data=st.data(), types=strategies.type_pairs(), form=strategies.forms)
-def test_any_product(place, data, types, form):
-    entries = data.draw(strategies.matrices(types[0]))
-    adjoint_a, adjoint_b = data.draw(st.booleans()), data.draw(st.booleans())
-    b = data.draw(strategies.operands(entries.shape[0 if adjoint_a else 1], types[1]))
-    stored = LAYOUTS[data.draw(strategies.layouts)](adjoint(b)) if adjoint_b else b
-    result = place.spmm(
-        entries.build(place, form), stored, adjoint_a=adjoint_a, adjoint_b=adjoint_b
-    )
-    (entries.H if adjoint_a else entries).times(b).check(result)
-    assert result.dtype.isnative
-
-
-@given(data=st.data(), types=strategies.type_pairs(), form=strategies.forms)
-def test_alpha_beta_and_any_out(place, data, types, form):
-    entries = data.draw(strategies.matrices(types[0]))
-    b = data.draw(strategies.operands(entries.shape[1], types[1]))
-    expected = entries.times(b)
-    alpha, beta = (data.draw(strategies.scalars(expected.dtype)) for _ in range(2))
-    out = data.draw(strategies.arrays(expected.value.shape, expected.dtype))
-    expected = expected.scaled(alpha, beta, out)
-    expected.check(place.spmm(entries.build(place, form), b, alpha=alpha, beta=beta, out=out))
 
 
 @given(data=st.data(), types=strategies.type_pairs())

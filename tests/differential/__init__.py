@@ -1,0 +1,1 @@
+"""Random calls of every operation, each a function of its seed alone."""
