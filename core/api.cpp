@@ -190,9 +190,12 @@ psm_status psm_matrix_entries(psm_context context, const psm_matrix* a, const ps
   });
 }
 
-void psm_matrix_describe(const psm_matrix* a, psm_matrix_info* info) {
-  const SparseShape shape = a->shape();
-  *info = {shape.rows, shape.columns, shape.nnz, a->bytes(), shape.dtype, a->pattern->device};
+psm_status psm_matrix_describe(const psm_matrix* a, psm_matrix_info* info) {
+  return guarded([&] {
+    const SparseShape shape = required(a, "a").shape();
+    required(info, "info") = {shape.rows, shape.columns, shape.nnz,
+                              a->bytes(), shape.dtype,   a->pattern->device};
+  });
 }
 
 void psm_matrix_free(psm_matrix* a) { delete a; }

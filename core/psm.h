@@ -197,7 +197,7 @@ psm_status psm_matrix_transpose(const psm_matrix* a, int32_t conjugate, psm_matr
 /* Writes the entries in entry order. Any of the three may be NULL. */
 psm_status psm_matrix_entries(psm_context context, const psm_matrix* a, const psm_array* rows,
                               const psm_array* columns, const psm_array* values);
-void psm_matrix_describe(const psm_matrix* a, psm_matrix_info* info);
+psm_status psm_matrix_describe(const psm_matrix* a, psm_matrix_info* info);
 void psm_matrix_free(psm_matrix* a);
 
 /* ---- GPUs ---- */

@@ -153,7 +153,7 @@ cdef psm_status psm_matrix_transpose(const psm_matrix* a, int32_t conjugate,
 cdef psm_status psm_matrix_entries(psm_context context, const psm_matrix* a, const psm_array* rows,
                                    const psm_array* columns,
                                    const psm_array* values) noexcept nogil
-cdef void psm_matrix_describe(const psm_matrix* a, psm_matrix_info* info) noexcept nogil
+cdef psm_status psm_matrix_describe(const psm_matrix* a, psm_matrix_info* info) noexcept nogil
 cdef void psm_matrix_free(psm_matrix* a) noexcept nogil
 
 # GPUs

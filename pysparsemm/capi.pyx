@@ -51,7 +51,7 @@ cdef extern from "psm.h" nogil:
     psm_status psm_matrix_transpose(const psm_matrix* a, int32_t conjugate, psm_matrix** result)
     psm_status psm_matrix_entries(psm_context context, const psm_matrix* a, const psm_array* rows,
                                   const psm_array* columns, const psm_array* values)
-    void psm_matrix_describe(const psm_matrix* a, psm_matrix_info* info)
+    psm_status psm_matrix_describe(const psm_matrix* a, psm_matrix_info* info)
     void psm_matrix_free(psm_matrix* a)
 
     int32_t psm_gpu_count()
