@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import warnings
 from typing import TYPE_CHECKING, Any
 
@@ -51,12 +52,16 @@ def unpickle(version: int, *state: Any) -> SparseMatrix:
             f"SparseMatrix: the pickle has version {version!r}, but this release reads "
             f"version {PICKLE_VERSION}"
         )
-    rows, columns, values, shape, device = state
-    if device != "cpu" and device not in devices():
-        warnings.warn(
-            f"SparseMatrix: {device} is absent, so the matrix is loaded on the CPU",
-            RuntimeWarning,
-            stacklevel=2,
-        )
-        device = "cpu"
-    return SparseMatrix.from_coo((rows, columns), values, shape, device=device)
+    try:
+        rows, columns, values, shape, device = state
+        if re.fullmatch(r"cuda:\d+", device) and device not in devices():
+            warnings.warn(
+                f"SparseMatrix: {device} is absent, so the matrix is loaded on the CPU",
+                RuntimeWarning,
+                stacklevel=2,
+            )
+            device = "cpu"
+        return SparseMatrix.from_coo((rows, columns), values, shape, device=device)
+    except (IndexError, TypeError, ValueError) as error:
+        reason = str(error).removeprefix("from_coo: ")
+        raise type(error)(f"SparseMatrix: the pickle is damaged: {reason}") from None

@@ -185,12 +185,33 @@ def test_a_stored_pickle_of_version_1_opens():
     assert_holds(a, Entries(rows, columns, np.float32([1.5, -2, 4]), (3, 2)), "cpu")
 
 
-def test_pickle_is_checked_on_load(place, entries):
-    load, (version, rows, *rest) = entries.build(place).__reduce__()
-    with pytest.raises(ValueError, match=f"version {version + 1}"):
-        load(version + 1, rows, *rest)
-    with pytest.raises(IndexError):
-        load(version, rows + 9, *rest)
+@pytest.mark.parametrize(
+    ("position", "damage", "error"),
+    [
+        (0, lambda version: [version + 1], ValueError),
+        (0, lambda version: [None], ValueError),
+        (1, lambda rows: [rows + 9], IndexError),
+        (1, lambda rows: [rows[1:]], ValueError),
+        (1, lambda rows: [rows * 0.5], TypeError),
+        (2, lambda columns: [~columns], IndexError),
+        (2, lambda columns: [None], TypeError),
+        (2, lambda columns: [], ValueError),
+        (3, lambda values: [values[:, None]], ValueError),
+        (3, lambda values: [values.astype(object)], TypeError),
+        (4, lambda shape: [(1, 1)], IndexError),
+        (4, lambda shape: [(-1, 9)], ValueError),
+        (4, lambda shape: [(2**64, 9)], ValueError),
+        (4, lambda shape: ["shape"], (TypeError, ValueError)),
+        (5, lambda device: [device, device], ValueError),
+        (5, lambda device: [None], TypeError),
+        (5, lambda device: ["cpv"], ValueError),
+    ],
+)
+def test_pickle_is_checked_on_load(place, entries, position, damage, error):
+    load, (*state,) = entries.build(place).__reduce__()
+    state[position : position + 1] = damage(state[position])
+    with pytest.raises(error, match=r"^SparseMatrix: the pickle (has version|is damaged)"):
+        load(*state)
 
 
 def test_pickle_from_an_absent_gpu_loads_on_the_cpu(place, entries):
