@@ -41,6 +41,7 @@ def pytest_configure(config):
         "gpu: runs on a GPU",
         "resident: its operands are already on the GPU",
         "kernels: reaches every tuned kernel; 'kernels and resident' suits compute-sanitizer",
+        "native_heap: counts, limits or forks memory and threads, which sanitizers change",
         "large: needs --large, and up to 40 GB of memory",
     ]:
         config.addinivalue_line("markers", line)

@@ -1,7 +1,5 @@
-"""Python threads, the GIL and fork."""
+"""Python threads and the GIL."""
 
-import os
-import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -9,43 +7,12 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-import pysparsemm as psm
+from place import Place
 from reference import assert_same
 from structures import small_integers, structure
+from workloads import differences, results_of, workloads
 
-CALLERS = 6
-
-FORK = """
-import os, sys, threading
-import numpy as np
-import pysparsemm as psm
-
-psm.set_num_threads(3)
-a, b = psm.SparseMatrix(np.ones((1000, 1000), np.float32)), np.ones((1000, 64), np.float32)
-
-def multiply(device="cpu"):
-    assert (psm.spmm(a, b, device=device) == 1000).all()
-
-def fork(child):
-    pid = os.fork()
-    if pid == 0:
-        import signal
-        signal.alarm(30)  # A child that hangs must not outlive the test.
-        child()
-        os._exit(0)
-    multiply()
-    assert os.waitpid(pid, 0)[1] == 0
-"""
-
-needs_fork = pytest.mark.skipif(not sys.platform.startswith("linux"), reason="needs fork and /proc")
-
-
-def run_after_fork_setup(program):
-    command = [sys.executable, "-P", "-c", FORK + program]
-    environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
-    child = subprocess.run(command, capture_output=True, text=True, timeout=120, env=environment)
-    assert child.returncode == 0, child.stderr
-    return child.stdout
+CALLERS = 16
 
 
 def together(function):
@@ -69,7 +36,7 @@ def test_threads_share_a_matrix_from_its_first_use(place, name):
 
     def work(i):
         scale = np.float32(i + 1)  # Results differ by thread, so that shared scratch shows.
-        for _ in range(3):
+        for _ in range(2):
             results = place.spmm(a, scale * y), place.spmm(a.T, scale * x)
             for result, value in zip(
                 (*results, place.sddmm(a, scale * x, y)), expected, strict=True
@@ -77,6 +44,11 @@ def test_threads_share_a_matrix_from_its_first_use(place, name):
                 assert_same(result, scale * value, np.float32)
 
     together(work)
+
+
+def test_threads_share_the_operands_of_every_operation(place):
+    expected, calls = results_of(workloads(place, 3000)), workloads(place, 3000)
+    assert together(lambda _: differences(results_of(calls), expected)) == [[]] * CALLERS
 
 
 def test_each_thread_gets_its_own_error(place):
@@ -101,19 +73,12 @@ def test_thread_count_may_change_during_products(place, set_threads):
     together(work)
 
 
-@pytest.mark.parametrize("operation", ["spmm", "sddmm", "from_coo", "with_values", "astype"])
-def test_the_gil_is_released(device, operation):
-    entries = structure("dense")
-    arguments = (entries.rows, entries.columns), entries.values, entries.shape
-    a = psm.SparseMatrix.from_coo(*arguments, device=device)
-    x, y = (np.ones((length, 32), np.float32) for length in a.shape)
-    call = {
-        "spmm": lambda: psm.spmm(a, y),
-        "sddmm": lambda: psm.sddmm(a, x, y),
-        "from_coo": lambda: psm.SparseMatrix.from_coo(*arguments, device=device),
-        "with_values": lambda: a.with_values(entries.values),
-        "astype": lambda: a.astype(np.float64),
-    }[operation]
+def test_the_gil_is_released(device):
+    calls = workloads(Place(device), 3000)
+    assert [name for name, call in calls.items() if not lets_others_run(call)] == []
+
+
+def lets_others_run(call):
     events = []
 
     def work():
@@ -132,43 +97,4 @@ def test_the_gil_is_released(device, operation):
         worker.join()
     finally:
         sys.setswitchinterval(interval)
-    assert events == ["main", "worker"]
-
-
-@needs_fork
-def test_forked_child_works_on_all_its_threads():
-    output = run_after_fork_setup("""
-def child():
-    multiply()
-    print(psm.get_num_threads(), len(os.listdir("/proc/self/task")), flush=True)
-    fork(multiply)
-
-multiply()
-fork(child)
-""")
-    assert output.split() == ["3", "3"]
-
-
-@needs_fork
-def test_fork_while_another_thread_multiplies():
-    output = run_after_fork_setup("""
-def busy():
-    while not done:
-        multiply()
-
-done = False
-thread = threading.Thread(target=busy, daemon=True)
-thread.start()
-for _ in range(10):
-    fork(multiply)
-done = True
-thread.join()
-print("finished")
-""")
-    assert output == "finished\n"
-
-
-@needs_fork
-def test_child_may_use_the_gpu_if_its_parent_has_not(gpu):
-    output = run_after_fork_setup(f"fork(lambda: print(multiply('{gpu}') or 'done', flush=True))")
-    assert output == "done\n"
+    return events == ["main", "worker"]

@@ -65,4 +65,18 @@ def test_entries_past_2_to_31(device):
     a.indptr = np.array([0, 2**30, nnz - 1, nnz])
     a.indices, a.data = np.zeros(nnz, np.int32), np.zeros(nnz, np.float16)
     a.data[[0, -2, -1]], a.indices[-1] = [1, 2, 3], 1
-    assert_same(psm.spmm(a, np.float16([1, 10]), device=device), [1, 2, 30], np.float16)
+    b = np.float16([1, 10])
+    assert_same(psm.spmm(a, b, device=device), [1, 2, 30], np.float16)
+    prepared = psm.SparseMatrix(a, device=device)
+    assert_same(prepared @ b, [1, 2, 30], np.float16)
+    samples = psm.sddmm(prepared, np.float16([[1], [2], [3]]), b[:, None])
+    assert_same(samples[[0, 2**30, -2, -1]], [1, 2, 2, 30], np.float16)
+
+
+@pytest.mark.large
+def test_a_transpose_of_entries_past_2_to_31(device):
+    nnz = 2**31 + 2
+    indices, values = np.zeros(nnz, np.int32), np.zeros(nnz, np.float16)
+    values[[0, -2, -1]], indices[[0, -1]] = [1, 2, 3], 1
+    a = psm.SparseMatrix.from_csr([0, 2**30, nnz - 1, nnz], indices, values, (3, 2), device=device)
+    assert_same(a.T @ np.float16([1, 10, 100]), [20, 301], np.float16)

@@ -1,4 +1,4 @@
-"""GPU memory comes back, and running out of it leaves the GPU usable."""
+"""The GPU memory of matrices and products comes back."""
 
 import gc
 
@@ -30,17 +30,3 @@ def test_nothing_stays_in_use(gpu, name):
         place.from_coo(entries.rows, entries.columns + a.shape[1], entries.values, a.shape)
     del a
     assert in_use(gpu) == before
-
-
-@pytest.mark.large
-def test_a_full_gpu_recovers(gpu):
-    tall = psm.SparseMatrix.from_coo(([0], [0]), np.float32([2]), (2**20, 1), device=gpu)
-    b = psm.asarray(np.ones((1, 1024), np.float32), device=gpu)
-    results = []
-    with pytest.raises(MemoryError, match="out of memory on cuda"):
-        results.extend(tall @ b for _ in range(1000))
-    assert results
-    results.clear()
-    assert psm.asnumpy(tall @ psm.asarray(np.float32([3]), device=gpu))[0] == 6
-    psm.trim_memory(gpu)
-    assert psm.memory_stats(gpu)["cached"] < 2**30

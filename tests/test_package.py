@@ -3,34 +3,18 @@
 import importlib.metadata
 import importlib.util
 import inspect
-import os
 import shutil
 import subprocess
 import sys
-import textwrap
 from pathlib import Path
 
 import pytest
 
 import pysparsemm as psm
+from processes import linux_only, run
 
 FOLDER = Path(psm.get_include()).parent
 FUNCTIONS = [name for name in psm.__all__ if name != "__version__"]
-
-linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc or ELF files")
-
-
-def run(code: str, **environment: str) -> str:
-    """What `code` prints in a new interpreter."""
-    result = subprocess.run(
-        [sys.executable, "-P", "-c", textwrap.dedent(code)],
-        env=os.environ | environment,
-        capture_output=True,
-        text=True,
-        timeout=120,
-    )
-    assert result.returncode == 0, result.stderr
-    return result.stdout.strip()
 
 
 def test_metadata() -> None:

@@ -7,6 +7,7 @@ import pysparsemm as psm
 from reference import Entries, random_array
 from strategies import shifted
 from structures import structure
+from workloads import differences, results_of, workloads
 
 # Pairs of a thread count and the bytes by which operands miss a 64-byte boundary.
 CONDITIONS = [(1, 0), (2, 4), (3, 16), (7, 1), (16, 32)]
@@ -62,6 +63,14 @@ def test_cancelling_rows_a_hundred_times(place, form):
     a = Entries(rows, columns, values, (5, 40_000)).build(place, form)
     b = np.ones((40_000, 8), np.float32)
     assert len({place.spmm(a, b).tobytes() for _ in range(100)}) == 1
+
+
+def test_every_operation_a_hundred_times(place, set_threads):
+    calls = workloads(place, 1500 if place.device == "cpu" else 10_000)
+    expected = results_of(calls)
+    for run in range(100):
+        set_threads([1, 2, 3, 16][run % 4])
+        assert not differences(results_of(calls), expected)
 
 
 def test_a_batch_that_lines_up(place):
