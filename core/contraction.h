@@ -95,4 +95,13 @@ struct Contraction {
   }
 };
 
+// A sparse product whose matrix has been spread over zeros.
+inline Contraction dense_product(const Dense& a, int64_t rows, int64_t depth, const Product& job) {
+  Contraction dense{job.dtype, {a.data, job.b.data, job.out.data}, {}, job.alpha, job.beta};
+  dense.rows.append({rows, {a.row_stride, 0, job.out.row_stride}});
+  dense.columns.append({job.n, {0, job.b.column_stride, job.out.column_stride}});
+  dense.depth.append({depth, {a.column_stride, job.b.row_stride, 0}});
+  return dense;
+}
+
 }  // namespace psm

@@ -1,7 +1,7 @@
 // Facts about each element type, and the one dispatch from a psm_dtype to a C++ type.
 #pragma once
 
-#include "core/number.h"
+#include "core/integers.h"
 #include "core/psm.h"
 
 namespace psm {
@@ -43,12 +43,6 @@ constexpr bool is_unsigned(psm_dtype dtype) { return dtype >= PSM_UINT8 && dtype
 constexpr int alignment_of(psm_dtype dtype) {
   return item_size(dtype) / (kind_of(dtype) == Kind::complex ? 2 : 1);
 }
-
-#ifdef __CUDACC__
-#define PSM_EITHER_SIDE _Pragma("nv_exec_check_disable")
-#else
-#define PSM_EITHER_SIDE
-#endif
 
 // Calls visit(T{}) for one of the eight types that have kernels.
 PSM_EITHER_SIDE
@@ -96,6 +90,15 @@ PSM_INLINE auto dispatch_type(psm_dtype dtype, Visit&& visit) {
     default:
       return dispatch_kernel_type(dtype, visit);
   }
+}
+
+// Calls visit(std::integral_constant<int, item_size>{}), for code that only moves elements.
+template <int Size = 1, class Visit>
+inline __attribute__((always_inline)) void dispatch_size(int item_size, Visit&& visit) {
+  if constexpr (Size < sizeof(Complex<double>)) {
+    if (item_size > Size) return dispatch_size<2 * Size>(item_size, visit);
+  }
+  visit(std::integral_constant<int, Size>{});
 }
 
 }  // namespace psm

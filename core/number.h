@@ -9,9 +9,12 @@
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
 #define PSM_INLINE __host__ __device__ __forceinline__
+// Before a template that calls what it is given, which may exist on one side alone.
+#define PSM_EITHER_SIDE _Pragma("nv_exec_check_disable")
 #else
 // Always inlined, so that no copy built for a wider instruction set reaches the linker.
 #define PSM_INLINE inline __attribute__((always_inline))
+#define PSM_EITHER_SIDE
 #endif
 
 namespace psm {

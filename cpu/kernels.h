@@ -54,15 +54,6 @@ struct LowWords {
   }
 };
 
-// Calls visit(std::integral_constant<int, item_size>{}), for code that only moves elements.
-template <int Size = 1, class Visit>
-PSM_INLINE void dispatch_size(int item_size, Visit&& visit) {
-  if constexpr (Size < sizeof(Complex<double>)) {
-    if (item_size > Size) return dispatch_size<2 * Size>(item_size, visit);
-  }
-  visit(std::integral_constant<int, Size>{});
-}
-
 // Kernels that multiply leave *totals*: accumulators of the job's type, holding a sum or the
 // largest key (see Ordering). Of the job they read only the type, the reducer and n.
 

@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "core/integers.h"
+
 namespace psm::cpu {
 
 // Larger requests are cut to this; it bounds the pool's tables.
@@ -20,9 +22,6 @@ void parallel_for(int64_t pieces, const Body& body) {
       pieces, [](const void* self, int64_t piece) { (*static_cast<const Body*>(self))(piece); },
       &body);
 }
-
-constexpr int64_t divide_up(int64_t x, int64_t y) { return (x + y - 1) / y; }
-constexpr int64_t round_up(int64_t x, int64_t y) { return divide_up(x, y) * y; }
 
 // Where part `i` starts when `count` things are cut into `parts` even parts.
 constexpr int64_t share(int64_t count, int64_t parts, int64_t i) {

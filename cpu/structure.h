@@ -14,16 +14,6 @@ inline Indices operator+(Indices indices, int64_t first) {
   return {LowWords(indices, first).data, indices.wide};
 }
 
-// The first i in [0, count) for which test(i) holds, or count. Once true, it must stay so.
-template <class Test>
-int64_t first_where(int64_t count, const Test& test) {
-  int64_t first = 0;
-  for (; count > 0; count /= 2) {
-    if (!test(first + count / 2)) first += count-- / 2 + 1;
-  }
-  return first;
-}
-
 // The row of CSR, or the column of CSC, that holds an entry. 0 for COO.
 inline int64_t line_of(const Structure& a, int64_t entry) {
   if (a.format == PSM_COO) return 0;

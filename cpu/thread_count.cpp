@@ -46,7 +46,7 @@ int64_t quota_of(const std::string& folder, bool version_2) {
     std::ifstream(folder + "/cpu.cfs_quota_us") >> quota;
     std::ifstream(folder + "/cpu.cfs_period_us") >> period;
   }
-  return quota > 0 && period > 0 ? cpu::divide_up(quota, period) : kNoLimit;
+  return quota > 0 && period > 0 ? divide_up(quota, period) : kNoLimit;
 }
 
 // This process's cgroup in the unified hierarchy, or in version 1's for the processor.

@@ -22,7 +22,7 @@ template <class T>
 __global__ void transpose_kernel(Dense from, Dense to, Shape shape) {
   __shared__ T tile[kTile][kTile + 1];
   wait_for_earlier_kernels();
-  const unsigned tile_columns = divide_up<int64_t>(shape.padded_columns, kTile);
+  const unsigned tile_columns = divide_up(shape.padded_columns, kTile);
   const int64_t top = int64_t{blockIdx.x / tile_columns} * kTile;
   const int64_t left = int64_t{blockIdx.x % tile_columns} * kTile;
 #pragma unroll
@@ -48,7 +48,7 @@ __global__ void transpose_kernel(Dense from, Dense to, Shape shape) {
 template <class T>
 void copy_strided(const StreamQueue& queue, Dense from, Dense to, Shape shape) {
   constexpr int kRows = 4;
-  const int64_t band = divide_up<int64_t>(shape.rows, kRows);
+  const int64_t band = divide_up(shape.rows, kRows);
   for_each(queue, band * shape.padded_columns, [=] __device__(int64_t i) {
     const int64_t first = i / shape.padded_columns, column = i - first * shape.padded_columns;
     T values[kRows];
@@ -69,13 +69,12 @@ void copy_strided(const StreamQueue& queue, Dense from, Dense to, Shape shape) {
 }
 
 void copy_matrix(const StreamQueue& queue, Dense from, Dense to, Shape shape, int size) {
-  dispatch_size(size, [&]<class T>(T) {
+  dispatch_item(size, [&]<class T>(T) {
     if (std::abs(from.row_stride) >= std::abs(from.column_stride) ||
         std::min(shape.rows, shape.columns) < kMinTransposedSide) {
       return copy_strided<T>(queue, from, to, shape);
     }
-    const unsigned tiles =
-        divide_up<int64_t>(shape.rows, kTile) * divide_up<int64_t>(shape.padded_columns, kTile);
+    const unsigned tiles = divide_up(shape.rows, kTile) * divide_up(shape.padded_columns, kTile);
     launch(queue, transpose_kernel<T>, {tiles, {kTile, kTileThreadRows}}, from, to, shape);
   });
 }
@@ -180,7 +179,7 @@ void StreamQueue::convert(const Conversion& job) {
 
 void StreamQueue::gather(const void* from, const int64_t* index, int64_t count, int item_size,
                          void* to) {
-  dispatch_size(item_size, [&]<class T>(T) {
+  dispatch_item(item_size, [&]<class T>(T) {
     gather_items(*this, static_cast<const T*>(from), index, count, static_cast<T*>(to));
   });
 }

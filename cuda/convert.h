@@ -1,17 +1,22 @@
 #pragma once
 
+#include <bit>
+#include <tuple>
+
 #include "cuda/queue.h"
 
 namespace psm::gpu {
 
-// Calls visit(T{}) for a type of this size, which needs no more alignment than NumPy gives it.
+// A type of this size, which needs no more alignment than NumPy gives it.
+template <int Size>
+using Item =
+    std::tuple_element_t<std::countr_zero<unsigned>(Size),
+                         std::tuple<uint8_t, uint16_t, uint32_t, Complex<float>, Complex<double>>>;
+
+// Calls visit(Item<size>{}).
 template <class Visit>
-void dispatch_size(int size, Visit&& visit) {
-  if (size == 1) return visit(uint8_t{});
-  if (size == 2) return visit(uint16_t{});
-  if (size == 4) return visit(uint32_t{});
-  if (size == 8) return visit(Complex<float>{});
-  visit(Complex<double>{});
+void dispatch_item(int size, Visit&& visit) {
+  dispatch_size(size, [&](auto bytes) { visit(Item<decltype(bytes)::value>{}); });
 }
 
 // Whether every row of `x` is contiguous and can be read as whole, aligned vectors.

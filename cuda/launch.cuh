@@ -10,11 +10,6 @@ namespace psm::gpu {
 constexpr int kWarp = 32;
 constexpr unsigned kAllLanes = ~0u;
 
-template <class T>
-PSM_INLINE constexpr T divide_up(T x, T y) {
-  return (x + y - 1) / y;
-}
-
 // N elements that move as one load or store.
 template <class T, int N>
 struct alignas(sizeof(T) * N < kVectorBytes ? sizeof(T) * N : kVectorBytes) Vector {
@@ -66,20 +61,6 @@ void for_each(const StreamQueue& queue, int64_t count, const Body& body) {
   if (count == 0) return;
   const unsigned blocks = std::min(divide_up(count, kThreads), kMaxBlocks);
   launch(queue, for_each_kernel<Body>, {blocks, kThreads}, count, body);
-}
-
-// The first i in [begin, end) for which `is_past(i)` holds, or `end`.
-template <class Index, class Predicate>
-__device__ Index first_past(Index begin, Index end, Predicate&& is_past) {
-  while (begin < end) {
-    const Index middle = begin + (end - begin) / 2;
-    if (is_past(middle)) {
-      end = middle;
-    } else {
-      begin = middle + 1;
-    }
-  }
-  return begin;
 }
 
 template <class T>

@@ -19,7 +19,7 @@ constexpr int64_t kUntrackedBytes = int64_t{512} << 20;
 int64_t capacity_for(int64_t bytes) {
   const uint64_t padded = bytes + Memory::kPadding;
   const uint64_t step = std::max<uint64_t>(512, std::bit_floor(padded) / 16);
-  return (padded + step - 1) / step * step;
+  return round_up(padded, step);
 }
 
 }  // namespace

@@ -18,7 +18,7 @@ Traits find_traits(StreamQueue& queue, const Structure& csr) {
   // Columns may fall or repeat only where a row starts.
   for_each(queue, csr.nnz - 1, [=] __device__(int64_t i) {
     if (columns[i] < columns[i + 1] || traits->is_unsorted) return;
-    const int row = first_past<int>(0, csr.rows, [&](int row) { return offsets[row] > i; });
+    const int row = first_where<int>(csr.rows, [&](int row) { return offsets[row] > i; });
     if (offsets[row] != i + 1) traits->is_unsorted = 1;
   });
   sample_overlap(queue, csr, &traits->overlap);
@@ -39,11 +39,12 @@ int64_t SparsePlan::bytes() const {
 std::unique_ptr<Plan> StreamQueue::plan(const Structure& csr, bool reused) {
   auto plan = std::make_unique<SparsePlan>();
   plan->list = list_rows(*this, static_cast<const int64_t*>(csr.major.data), csr.rows, csr.nnz);
-  const Overlap total{kStackRows, 1};
-  if (reused && (suits_stacks(csr, total) || suits_tiles(hardware, csr))) {
+
+  if (reused && (suits_stacks(csr) || suits_tiles(hardware, csr))) {
     if (const Traits traits = find_traits(*this, csr); !traits.is_unsorted) {
       plan->is_sorted = true;
-      if (suits_stacks(csr, traits.overlap)) plan->stacks = plan_stacks(*this, csr);
+      if (suits_stacks(csr) && is_worth_stacking(traits.overlap))
+        plan->stacks = plan_stacks(*this, csr);
       if (!plan->stacks && suits_tiles(hardware, csr))
         plan->tiles = plan_tiles(*this, csr, plan->list.longest);
     }

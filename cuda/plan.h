@@ -95,7 +95,10 @@ struct Overlap {
   int32_t entries, distinct;
 };
 void sample_overlap(const StreamQueue& queue, const Structure& csr, Overlap* overlap);
-bool suits_stacks(const Structure& csr, Overlap overlap);
+bool is_worth_stacking(Overlap overlap);
+
+// Whether the sizes alone allow it.
+bool suits_stacks(const Structure& csr);
 bool suits_tiles(const Device& device, const Structure& csr);
 
 Buffer pack_stacks(StreamQueue& queue, const SparseOperand& a, int item_size);

@@ -105,7 +105,7 @@ void list_pieces(StreamQueue& queue, int32_t whole_rows, RowList& list) {
     }
     const int32_t slots = divide_up(length, int64_t{1} << kLastClass);
     const int32_t first = atomicAdd(next_slot, slots);
-    const int64_t even = divide_up<int64_t>(length, slots);
+    const int64_t even = divide_up(length, slots);
     cut_rows[i] = {row, first, slots};
     for (int32_t slot = 0; slot < slots; ++slot) {
       const int32_t taken = min(even, length - slot * even);

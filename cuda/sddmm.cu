@@ -141,7 +141,7 @@ __global__ void __launch_bounds__(kMaxTeamThreads, kLanes && sizeof(T) == 4 ? 2 
   if (kLanes) seat.lanes = kLanes;
   const auto ends_later = [&](int32_t row) { return schedule.offsets[row + 1] > piece.begin; };
   const int32_t row =
-      piece.target >= 0 ? piece.target : first_past<int32_t>(0, samples.rows, ends_later);
+      piece.target >= 0 ? piece.target : first_where<int32_t>(samples.rows, ends_later);
 
   // Quads are aligned, so they may include entries before the piece or after it.
   const int stride = kQuad * seat.share;
@@ -213,9 +213,9 @@ void StreamQueue::sddmm(const SparseOperand& a, const Sampling& given) {
       job.y = pad_rows(*this, job.y, shape.columns, job.n, size, copies[1]);
     padded = true;
   }
-  const int64_t vectors = divide_up<int64_t>(job.n * size, kVectorBytes);
-  const Demand demand = demand_for(vectors <= 2 ? vectors : divide_up<int64_t>(vectors, kMostRuns),
-                                   5, kResidentThreads);
+  const int64_t vectors = divide_up(job.n * size, kVectorBytes);
+  const Demand demand =
+      demand_for(vectors <= 2 ? vectors : divide_up(vectors, kMostRuns), 5, kResidentThreads);
   const Samples samples{static_cast<const int32_t*>(shape.minor.data), a.entries, shape.rows, job};
   dispatch_kernel_type(job.dtype, [&]<class T>(T) {
     const auto kernel = choose_kernel<T>(demand, vectors, padded);

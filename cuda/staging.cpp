@@ -41,7 +41,7 @@ class Transfer {
         host_(host),
         device_(device),
         bytes_(bytes),
-        pieces_((bytes + kSlotBytes - 1) / kSlotBytes),
+        pieces_(divide_up(bytes, kSlotBytes)),
         uploads_(uploads) {}
 
   void run() {
@@ -130,7 +130,7 @@ bool is_pageable(const void* host) {
 // A new array's pages cost more to fault in than to fill. Threads take them apart, while the GPU
 // is still at work; pieces in order would put all threads on one huge page.
 void touch_pages(char* host, int64_t bytes) {
-  host_parallel_for((bytes + kHugePageBytes - 1) / kHugePageBytes, [=](int64_t piece) {
+  host_parallel_for(divide_up(bytes, kHugePageBytes), [=](int64_t piece) {
     const int64_t end = std::min(bytes, (piece + 1) * kHugePageBytes);
     for (int64_t i = piece * kHugePageBytes; i < end; i += kPageBytes) host[i] = 0;
   });

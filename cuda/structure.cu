@@ -30,8 +30,7 @@ void find_faults(const StreamQueue& queue, Structure a, Faults* faults) {
 void find_rows(const StreamQueue& queue, const int64_t* offsets, int64_t rows, int64_t nnz,
                int32_t* result) {
   for_each(queue, nnz, [=] __device__(int64_t slot) {
-    result[slot] =
-        first_past<int32_t>(0, rows, [&](int32_t row) { return offsets[row + 1] > slot; });
+    result[slot] = first_where<int32_t>(rows, [&](int32_t row) { return offsets[row + 1] > slot; });
   });
 }
 
@@ -58,7 +57,7 @@ void fill(const StreamQueue& queue, const Structure& coo, RowOf row_of, ColumnOf
   for_each(queue, std::max(coo.rows + 1, coo.nnz), [=] __device__(int64_t i) {
     if (i < coo.nnz) columns[i] = column_of[i];
     if (i > coo.rows) return;
-    offsets[i] = first_past<int64_t>(0, coo.nnz, [&](int64_t slot) { return row_of[slot] >= i; });
+    offsets[i] = first_where(coo.nnz, [&](int64_t slot) { return row_of[slot] >= i; });
   });
 }
 

@@ -21,11 +21,7 @@ constexpr int64_t kMinRows = 64, kMaxColumns = 1 << 15;
 
 void multiply_first_rows(const SparseOperand& a, const Product& job, int64_t rows) {
   const int64_t depth = a.structure.columns;
-  Contraction dense{job.dtype, {a.packed->data, job.b.data, job.out.data}, {}, job.alpha, job.beta};
-  dense.rows.append({rows, {depth, 0, job.out.row_stride}});
-  dense.columns.append({job.n, {0, job.b.column_stride, job.out.column_stride}});
-  dense.depth.append({depth, {1, job.b.row_stride, 0}});
-  matmul(dense);
+  matmul(dense_product({a.packed->data, depth, 1}, rows, depth, job));
 }
 
 bool has_finite_first_row(const Product& job) {

@@ -212,10 +212,9 @@ void add_as(StreamQueue& queue, const Indexing& job) {
   // The order of the sums follows from the strides. The addresses only decide how they are read.
   const bool has_packs = widest_unit(job) >= N * sizeof(T);
   const Units ideal(job, has_packs ? N * sizeof(T) : sizeof(T));
-  const int64_t close = divide_up(ideal.close, divide_up<int64_t>(ideal.close, kWarp));
+  const int64_t close = divide_up(ideal.close, divide_up(ideal.close, kWarp));
   const int group_entries = entries_per_group(job.count, ideal.count, close);
-  const unsigned groups =
-      std::min(kIndexThreads / close, divide_up<int64_t>(job.count, group_entries));
+  const unsigned groups = std::min(kIndexThreads / close, divide_up(job.count, group_entries));
   const unsigned lanes = kIndexThreads / groups / close * close;
 
   // A slice no larger than its position is sorted along in its place, and then read in order.
@@ -229,11 +228,11 @@ void add_as(StreamQueue& queue, const Indexing& job) {
   const Units elements(job, sizeof(T)), units(job, pack * sizeof(T));
   const Scale<T> scale(job.alpha);
   const auto tiles_for = [&](int64_t count, int entries) {
-    return block_count(divide_up<int64_t>(count, groups * entries));
+    return block_count(divide_up(count, groups * entries));
   };
   const int64_t unit_carry_bytes =
       2 * sizeof(Total<T>) * pack * tiles_for(job.count, group_entries);
-  const int64_t sheet = divide_up<int64_t>(kMaxCarryBytes, unit_carry_bytes * lanes) * lanes;
+  const int64_t sheet = divide_up(kMaxCarryBytes, unit_carry_bytes * lanes) * lanes;
 
   for (int64_t first = 0; first < units.count; first += sheet) {
     Pass pass{units.axes,
@@ -263,7 +262,7 @@ void add_as(StreamQueue& queue, const Indexing& job) {
           count > 2 ? queue.allocate(count * (sizeof(int64_t) + stride)) : nullptr;
       pass.carry_targets = written ? written->as<int64_t>() : nullptr;
       pass.carries = written ? written->as<char>() + count * sizeof(int64_t) : nullptr;
-      const int64_t blocks = divide_up<int64_t>(pass.units, lanes) * pass.entry_tiles;
+      const int64_t blocks = divide_up(pass.units, lanes) * pass.entry_tiles;
       launch(queue, kernel, {block_count(blocks), {lanes, groups}}, pass, scale);
       if (!written) break;
       pass = {elements.axes,

@@ -51,7 +51,7 @@ class Flag {
 template <class Report>
 void scan(const StreamQueue& queue, Indices index, int64_t count, int64_t lowest, int64_t extent,
           Report report) {
-  const int64_t band = divide_up<int64_t>(count, kDepth);
+  const int64_t band = divide_up(count, kDepth);
   for_each(queue, band, [=] __device__(int64_t first) {
     int64_t fault = -1;
 #pragma unroll

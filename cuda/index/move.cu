@@ -93,7 +93,7 @@ void move(const StreamQueue& queue, const Indexing& job, int64_t pairs, PairAt p
   const int unit_bytes =
       1 << std::countr_zero(address_bits(job.table) | address_bits(job.list) | widest_unit(job));
   const Units units(job, unit_bytes);
-  const int64_t lanes = divide_up(units.close, divide_up<int64_t>(units.close, kIndexThreads));
+  const int64_t lanes = divide_up(units.close, divide_up(units.close, kIndexThreads));
   const int64_t depth = depth_for(unit_bytes);
   // A block that takes a whole row finds most of it in its L1 cache; the L2 cache holds the rest.
   const Device& gpu = queue.hardware;
@@ -158,8 +158,8 @@ void move_sorted(StreamQueue& queue, const Indexing& job) {
 void claim(const StreamQueue& queue, Targets targets, int64_t begin, int64_t end,
            int32_t* winners) {
   constexpr int kDepth = 4;
-  const int64_t band = divide_up<int64_t>(end - begin, kDepth);
-  for_each(queue, divide_up<int64_t>(band, kWarp) * kWarp, [=] __device__(int64_t i) {
+  const int64_t band = divide_up(end - begin, kDepth);
+  for_each(queue, round_up(band, kWarp), [=] __device__(int64_t i) {
     const int64_t first = end - 1 - (i / kWarp * kWarp * kDepth + i % kWarp);
     int32_t *winner[kDepth], seen[kDepth];
 #pragma unroll

@@ -108,15 +108,15 @@ void multiply_directly(StreamQueue& queue, const Contraction& given) {
   const int64_t resident = int64_t{queue.hardware.multiprocessors} * 2048;
   const int64_t to_fill = std::min(resident / (size * team), depth / (team * kLeastLaneTerms * 4));
   const Split split =
-      split_depth(given, std::max(to_fill, divide_up<int64_t>(depth, team * kMostLaneTerms)), team);
+      split_depth(given, std::max(to_fill, divide_up(depth, team * kMostLaneTerms)), team);
   const Destination destination(queue, given, split.parts);
   const Contraction job = as_dot_products(destination.job());
 
   const Axis& outer = job.batch.axes[0];
   const bool in_runs = team == 1 && outer.length >= 4 * kRun && size * split.parts >= resident;
-  const int64_t skipped = divide_up<int64_t>(outer.length, in_runs ? kRun : 1);
+  const int64_t skipped = divide_up(outer.length, in_runs ? kRun : 1);
   const int64_t spacing = size / outer.length * skipped;
-  const unsigned blocks = divide_up<int64_t>(split.parts * spacing * team, kThreads);
+  const unsigned blocks = divide_up(split.parts * spacing * team, kThreads);
   dispatch_kernel_type(job.dtype, [&]<class T>(T) {
     const DirectWork<T> work{
         static_cast<const T*>(job.data[kA]),

@@ -148,7 +148,7 @@ void multiply_members(StreamQueue& queue, const Contraction& job) {
                              job.rows.inner().strides[kOut],
                              job.columns.inner().strides[kOut],
                              {job, 1}};
-    const unsigned blocks = divide_up<int64_t>(work.batch, work.block_members);
+    const unsigned blocks = divide_up(work.batch, work.block_members);
     const int bytes = work.block_members * (work.a.size + work.b.size) * sizeof(T);
     launch(queue, member_kernel<T>, {blocks, kThreads, bytes}, work);
   });

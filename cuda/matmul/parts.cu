@@ -72,9 +72,9 @@ Destination::Destination(StreamQueue& queue, const Contraction& job, int64_t par
 void Destination::finish() const {
   if (!scratch_) return;
   const Contraction job = as_dot_products(job_);
-  const unsigned sharers = std::bit_ceil<unsigned>(
-      std::min<int64_t>(divide_up<int64_t>(parts_, kThreadParts), kThreads));
-  const unsigned width = kThreads / sharers, blocks = divide_up<int64_t>(job.batch.size, width);
+  const unsigned sharers =
+      std::bit_ceil<unsigned>(std::min<int64_t>(divide_up(parts_, kThreadParts), kThreads));
+  const unsigned width = kThreads / sharers, blocks = divide_up(job.batch.size, width);
   dispatch_kernel_type(job.dtype, [&]<class T>(T) {
     launch(queue_, merge_kernel<T>, {blocks, {width, sharers}}, scratch_->as<Accumulator<T>>(),
            static_cast<int>(parts_), Results<T>(job, 1), Walks(job));

@@ -67,14 +67,14 @@ Buffer realign(StreamQueue& queue, Contraction& job, Operand x) {
                       outer,
                       job.batch.size * outer.size,
                       row_vectors,
-                      static_cast<uint32_t>(divide_up<int64_t>(row_vectors, width)),
+                      static_cast<uint32_t>(divide_up(row_vectors, width)),
                       walks};
   const Buffer memory = queue.allocate(source.rows * row_vectors * kVectorBytes);
   const auto kernel = size == 2   ? realign_kernel<uint16_t>
                       : size == 4 ? realign_kernel<uint32_t>
                       : size == 8 ? realign_kernel<Complex<float>>
                                   : realign_kernel<Complex<double>>;
-  const unsigned blocks = divide_up<int64_t>(source.rows, kThreads / width) * source.row_blocks;
+  const unsigned blocks = divide_up(source.rows, kThreads / width) * source.row_blocks;
   launch(queue, kernel, {blocks, {width, kThreads / width}}, source, memory->data);
 
   AxisGroup& own = x == kA ? job.rows : job.columns;

@@ -57,7 +57,7 @@ class Choice {
   double cost_of(int64_t tiles, int64_t parts) const {
     constexpr double kTermCost = Shape::kHeight * Shape::kWidth * (is_complex<T> ? 4 : 1) +
                                  kByteCost * sizeof(T) * Shape::kLines;
-    const double blocks = divide_up<int64_t>(tiles * parts, device_.multiprocessors);
+    const double blocks = divide_up(tiles * parts, device_.multiprocessors);
     const double terms = 1.0 * job_.depth.size / parts + kOverheadTerms * Shape::kSlices;
     const double multiplying = (blocks + kIdleWarps * kWarp / Shape::kThreads) * terms * kTermCost;
     if (parts * Shape::kSlices == 1) return multiplying;

@@ -228,7 +228,7 @@ __global__ void __launch_bounds__(Shape::kThreads, kResidentBlocks<T, Shape, Loa
   // the copies, which can then be spread among the products.
   int64_t next = tile.part * work.part_depth;
   int remaining = min(work.part_depth, walks.depth.size - next);
-  const int steps = divide_up(remaining, Shape::kSlices * kSliceTerms);
+  const int steps = divide_up<int>(remaining, Shape::kSlices * kSliceTerms);
   Position start{};
   int even_steps = 0;
   const auto find_next = [&] {

@@ -100,8 +100,8 @@ struct TileOrder {
   };
 
   TileOrder(const Contraction& job, int height, int width, int64_t parts)
-      : down(divide_up<int64_t>(job.rows.size, height)),
-        across(divide_up<int64_t>(job.columns.size, width)),
+      : down(divide_up(job.rows.size, height)),
+        across(divide_up(job.columns.size, width)),
         parts(parts),
         count(job.batch.size * parts * down * across) {}
 

@@ -135,10 +135,10 @@ void reduce_columns(const StreamQueue& queue, const Reduction& job, Sharing shar
     constexpr int N = kPackLength<typename Reducer::Term>;
     const unsigned lanes = sharing.lanes, share = sharing.share;
     const unsigned teams = kReduceThreads / (lanes * share);
-    const int64_t across = divide_up<int64_t>(job.width(), N);
+    const int64_t across = divide_up(job.width(), N);
     const int64_t packs = position_count(job.kept, job.kept.count - 1) * across;
     const bool loads = has_packs(job, job.from, job.kept.from, job.term_stride, N, job.how.from);
-    const ColumnLayout layout{packs, across, block_count(divide_up<int64_t>(packs, lanes * teams)),
+    const ColumnLayout layout{packs, across, block_count(divide_up(packs, lanes * teams)),
                               std::countr_zero(share),
                               has_packs(job, job.to, job.kept.to, job.part_stride, N, job.how.to)};
     launch(queue, loads ? columns_kernel<Reducer, true> : columns_kernel<Reducer, false>,

@@ -113,8 +113,7 @@ void reduce_rows(const StreamQueue& queue, const Reduction& job, Sharing sharing
     const bool loads_packs = layout.has_packs && address_bits(job.from) % kPackBytes == 0;
     const unsigned share = sharing.share, teams = kReduceThreads / share;
     launch(queue, loads_packs ? rows_kernel<Reducer, true> : rows_kernel<Reducer, false>,
-           {block_count(divide_up<int64_t>(rows, teams) * job.parts), {share, teams}}, job, reducer,
-           layout);
+           {block_count(divide_up(rows, teams) * job.parts), {share, teams}}, job, reducer, layout);
   });
 }
 

@@ -65,7 +65,7 @@ void redo_columns(const StreamQueue& queue, const SparseOperand& a, const Produc
   const int64_t rows = a.structure.rows, n = job.n;
   const Dense b = job.b, out = job.out;
   const Scaling<T> scaling(job.alpha, job.beta);
-  for_each(queue, divide_up<int64_t>(rows, kThreadRows) * n, [=] __device__(int64_t thread) {
+  for_each(queue, divide_up(rows, kThreadRows) * n, [=] __device__(int64_t thread) {
     const int64_t top = thread / n * kThreadRows, column = thread % n;
     const T* terms = static_cast<const T*>(b.data) + column * b.column_stride;
     T* results = static_cast<T*>(out.data) + column * out.column_stride;
@@ -90,7 +90,7 @@ bool prefers_dense(const Device& device, const SparseOperand& a, const Product& 
   const double nnz = a.structure.nnz, area = 1.0 * a.structure.rows * a.structure.columns;
   const double entry_bytes = nnz * (sizeof(int32_t) + size);
   if (area * size > kMostScratch * entry_bytes) return false;
-  const double width = divide_up<int64_t>(job.n * size, kLineBytes) * kLineBytes / size;
+  const double width = round_up(job.n * size, kLineBytes) / size;
   const double dense = area * width * dense_time(abilities(device), job.dtype) +
                        (entry_bytes + 2 * area * size) * kSpreadTimePerByte + kLaunchTime;
   return kLeastGain * dense < nnz * job.n * std::max(size, 4) * kSparseTimePerByte;
@@ -98,15 +98,11 @@ bool prefers_dense(const Device& device, const SparseOperand& a, const Product& 
 
 void multiply_as_dense(StreamQueue& queue, const SparseOperand& a, const Product& job) {
   const int64_t rows = a.structure.rows, depth = a.structure.columns, size = item_size(job.dtype);
-  const int64_t stride = divide_up<int64_t>(depth * size, kVectorBytes) * kVectorBytes / size;
+  const int64_t stride = round_up(depth * size, kVectorBytes) / size;
   const Buffer matrix = queue.allocate_filled(rows * stride * size, 0);
-  dispatch_size(size, [&]<class T>(T) { spread(queue, a, matrix->as<T>(), stride); });
+  dispatch_item(size, [&]<class T>(T) { spread(queue, a, matrix->as<T>(), stride); });
 
-  Contraction dense{job.dtype, {matrix->data, job.b.data, job.out.data}, {}, job.alpha, job.beta};
-  dense.rows.append({rows, {stride, 0, job.out.row_stride}});
-  dense.columns.append({job.n, {0, job.b.column_stride, job.out.column_stride}});
-  dense.depth.append({depth, {1, job.b.row_stride, 0}});
-  queue.matmul(dense);
+  queue.matmul(dense_product({matrix->data, stride, 1}, rows, depth, job));
   dispatch_kernel_type(job.dtype, [&]<class T>(T) {
     if constexpr (!std::is_integral_v<T>) redo_columns<T>(queue, a, job);
   });

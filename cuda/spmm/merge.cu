@@ -58,7 +58,7 @@ __global__ void merge_kernel(PartedRows rows, const int64_t* offsets,
 Buffer allocate_partials(StreamQueue& queue, const Product& job, int64_t slots, Partials& result) {
   if (slots == 0) return nullptr;
   return dispatch_kernel_type(job.dtype, [&]<class T>(T) {
-    result.stride = divide_up<int64_t>(job.n, kVectorLength<T>) * kVectorLength<T>;
+    result.stride = round_up(job.n, kVectorLength<T>);
     const int64_t bytes = slots * result.stride * sizeof(Accumulator<T>);
     Buffer memory = queue.allocate(bytes);
     result.data = memory->data;
@@ -72,7 +72,7 @@ void merge_partials(StreamQueue& queue, const SparseOperand& a, const PartedRows
     constexpr int N = kVectorLength<typename Reducer::Value>;
     const Demand demand = {
         std::min<int>(std::bit_width<uint64_t>(partials.stride / N - 1), kMaxLaneBits),
-        divide_up<int64_t>(partials.stride / N, 1 << kMaxLaneBits)};
+        divide_up(partials.stride / N, 1 << kMaxLaneBits)};
     const int group_bits = kThreadBits - demand.lane_bits;
     const int wanted_bits = std::bit_width<uint32_t>((rows.most_slots - 1) / kBatch);
     const int share_bits = rows.listed ? std::min(wanted_bits, group_bits) : 0;

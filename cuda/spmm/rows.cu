@@ -140,10 +140,9 @@ template <class Reducer, class Form>
 void run(StreamQueue& queue, const SparseOperand& a, const Product& job, const Partials& partials,
          bool padded, int most_lane_bits) {
   using T = typename Reducer::Value;
-  const Schedule schedule =
-      make_schedule(queue, plan_of(a).list,
-                    demand_for(divide_up<int64_t>(job.n, Form::kRun * Form::kRuns), most_lane_bits,
-                               kResidentThreads));
+  const Schedule schedule = make_schedule(
+      queue, plan_of(a).list,
+      demand_for(divide_up(job.n, Form::kRun * Form::kRuns), most_lane_bits, kResidentThreads));
   const Operands<T> in{static_cast<const int32_t*>(a.structure.minor.data),
                        static_cast<const T*>(a.values), job.b,
                        static_cast<uint32_t>(job.b.row_stride * sizeof(T))};

@@ -22,7 +22,7 @@ constexpr double kMinLineFill = 0.7;
 constexpr double kMinStackedBytes = 24e6;
 
 bool prefers_tiles(const Structure& a, const Tiles& tiles, int64_t row_bytes) {
-  const int64_t slices = (row_bytes + kLineBytes - 1) / kLineBytes;
+  const int64_t slices = divide_up(row_bytes, kLineBytes);
   const int64_t work = a.nnz * slices / tiles.chunks;
   const int64_t bundles = slices * tiles.bundles_per_tile * tiles.count / tiles.chunks;
   return row_bytes >= kMinLineFill * kLineBytes * slices && 2 * bundles >= kBundlesPerChunk &&

@@ -25,14 +25,14 @@ struct Rows {
   __device__ int64_t begin(int64_t row) const { return offsets[min(row, count)]; }
 
   __device__ int32_t row_of(int64_t slot) const {
-    return first_past<int32_t>(0, count, [&](int32_t row) { return offsets[row + 1] > slot; });
+    return first_where<int32_t>(count, [&](int32_t row) { return offsets[row + 1] > slot; });
   }
 
   // Where `column` is in `row`, or would be.
   __device__ int64_t find(int64_t row, int32_t column) const {
     const int32_t* first = columns + begin(row);
-    return begin(row) + first_past<int32_t>(0, begin(row + 1) - begin(row),
-                                            [&](int32_t i) { return first[i] >= column; });
+    return begin(row) + first_where<int32_t>(begin(row + 1) - begin(row),
+                                             [&](int32_t i) { return first[i] >= column; });
   }
 
   __device__ bool holds(int64_t row, int64_t slot, int32_t column) const {
@@ -68,8 +68,7 @@ Buffer stack_offsets(StreamQueue& queue, Rows rows, const int64_t* owners, int64
   for_each(queue, count + 1, [=] __device__(int64_t stack) {
     const int64_t top = stack * kStackRows;
     offsets[stack] =
-        divide_up<int64_t>(owners[rows.begin(top + kStackRows)] - owners[rows.begin(top)], kQuad) *
-        kQuad;
+        divide_up(owners[rows.begin(top + kStackRows)] - owners[rows.begin(top)], kQuad) * kQuad;
   });
   exclusive_sum(queue, offsets, count + 1);
   return result;
@@ -130,14 +129,17 @@ void sample_overlap(const StreamQueue& queue, const Structure& csr, Overlap* ove
   });
 }
 
-bool suits_stacks(const Structure& csr, Overlap overlap) {
-  return csr.columns <= 1 << kStackMaskShift && csr.nnz > 0 && csr.nnz >= kMinMeanRow * csr.rows &&
-         overlap.entries >= kMinOverlap * overlap.distinct;
+bool is_worth_stacking(Overlap overlap) {
+  return overlap.entries >= kMinOverlap * overlap.distinct;
+}
+
+bool suits_stacks(const Structure& csr) {
+  return csr.columns <= 1 << kStackMaskShift && csr.nnz > 0 && csr.nnz >= kMinMeanRow * csr.rows;
 }
 
 std::optional<Stacks> plan_stacks(StreamQueue& queue, const Structure& csr) {
   const Rows rows(csr);
-  const int64_t count = divide_up<int64_t>(csr.rows, kStackRows);
+  const int64_t count = divide_up(csr.rows, kStackRows);
   const Buffer row_of = queue.expand(rows.offsets, csr.rows, csr.nnz);
   const Buffer owners = count_owners(queue, rows, row_of->as<int32_t>(), csr.nnz);
   Stacks stacks{stack_offsets(queue, rows, owners->as<int64_t>(), count)};
@@ -155,7 +157,7 @@ Buffer pack_stacks(StreamQueue& queue, const SparseOperand& a, int item_size) {
   queue.reads(stacks.offsets);
   queue.reads(stacks.columns);
   Buffer packed = queue.allocate(stacks.list.entries * kStackRows * item_size);
-  dispatch_size(item_size, [&]<class T>(T) {
+  dispatch_item(item_size, [&]<class T>(T) {
     pack_values(queue, Rows(a.structure), stacks, static_cast<const T*>(a.values), packed->as<T>());
   });
   return packed;

@@ -111,7 +111,7 @@ void multiply_by_stacks(StreamQueue& queue, const SparseOperand& a, const Produc
     constexpr int kMergedBytes = kStackRows * sizeof(Accumulators<Reducer, N>);
     constexpr int kMostLaneBits = is_16_bit_float<T> ? 4 : 5;
     static_assert((kMaxTeamThreads / kWarp << kMostLaneBits) * kMergedBytes <= kPlainSharedBytes);
-    Demand demand = demand_for(divide_up<int64_t>(job.n, N), kMostLaneBits, kResidentThreads);
+    Demand demand = demand_for(divide_up(job.n, N), kMostLaneBits, kResidentThreads);
     demand.extra_chain_bits = 1;
     const Schedule schedule = make_schedule(queue, stacks.list, demand);
     // Narrower groups are in teams that read whole lines anyway.

@@ -52,8 +52,10 @@ Buffer sorted_pieces(StreamQueue& queue, const Structure& csr, const Tiles& tile
   for_each(queue, total, [=] __device__(int32_t i) {
     const int32_t tile = i / per_tile, row = i % per_tile;
     const auto cut = [&](int64_t tile) {
-      return first_past(offsets[row], offsets[row + 1],
-                        [&](int64_t slot) { return columns[slot] >= tile * height; });
+      const int32_t* first = columns + offsets[row];
+      return offsets[row] + first_where<int32_t>(offsets[row + 1] - offsets[row], [&](int32_t i) {
+               return first[i] >= tile * height;
+             });
     };
     Piece piece{0, 0, kNoTarget};
     if (row < rows) {
@@ -88,7 +90,8 @@ void measure_bundles(StreamQueue& queue, Tiles& tiles) {
   int32_t* bounds = tiles.bounds->as<int32_t>();
   const int load_cost = kLineLoadCost * tiles.height / kWarp;
   for_each(queue, total + 1, [=] __device__(int32_t i) {
-    const uint32_t steps = i < total ? divide_up(pieces[i * (kWarp / team)].length, team) : 0;
+    const uint32_t steps =
+        i < total ? divide_up<int32_t>(pieces[i * (kWarp / team)].length, team) : 0;
     if (i % per_tile == 0) atomicMax(&ending->longest_steps, steps);
     bundles[i] = {divide_up<uint32_t>(steps, kQuad),
                   steps + kBundleCost + (i % per_tile == 0 && i > 0 ? load_cost : 0)};
@@ -96,7 +99,7 @@ void measure_bundles(StreamQueue& queue, Tiles& tiles) {
   exclusive_sum(queue, tiles.bundles->as<int64_t>(), total + 1);
   for_each(queue, chunks + 1, [=] __device__(int64_t chunk) {
     const int64_t start = bundles[total].cost_before * chunk / chunks;
-    bounds[chunk] = first_past<int32_t>(0, total, [&](int32_t i) {
+    bounds[chunk] = first_where<int32_t>(total, [&](int32_t i) {
       return (int64_t{bundles[i].cost_before} + bundles[i + 1].cost_before) / 2 >= start;
     });
   });
@@ -156,10 +159,10 @@ bool suits_tiles(const Device& device, const Structure& csr) {
 std::optional<Tiles> plan_tiles(StreamQueue& queue, const Structure& csr, int64_t longest) {
   Tiles tiles;
   tiles.count = tile_count(queue.hardware, csr);
-  tiles.height = divide_up<int64_t>(csr.columns, tiles.count);
+  tiles.height = divide_up(csr.columns, tiles.count);
   tiles.chunks = queue.hardware.multiprocessors;
   tiles.team_bits = team_bits(csr, tiles, longest);
-  tiles.bundles_per_tile = divide_up<int64_t>(csr.rows, kWarp >> tiles.team_bits);
+  tiles.bundles_per_tile = divide_up(csr.rows, kWarp >> tiles.team_bits);
   tiles.pieces = sorted_pieces(queue, csr, tiles);
   measure_bundles(queue, tiles);
   tiles.columns = interleave(queue, tiles, kNoColumn,
@@ -172,7 +175,7 @@ Buffer pack_tiles(StreamQueue& queue, const SparseOperand& a, int item_size) {
   queue.reads(tiles.pieces);
   queue.reads(tiles.bundles);
   Buffer packed;
-  dispatch_size(item_size, [&]<class T>(T) {
+  dispatch_item(item_size, [&]<class T>(T) {
     packed = interleave(queue, tiles, T{}, ReadValue<T>{static_cast<const T*>(a.values)});
   });
   return packed;

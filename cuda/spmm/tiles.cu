@@ -206,7 +206,7 @@ void multiply_by_tiles(StreamQueue& queue, const SparseOperand& a, const Product
                           static_cast<int32_t>(a.structure.columns),
                           tiles.height,
                           tiles.bundles_per_tile,
-                          static_cast<int32_t>(divide_up<int64_t>(job.n * sizeof(T), kLineBytes)),
+                          static_cast<int32_t>(divide_up(job.n * sizeof(T), kLineBytes)),
                           tiles.team_bits,
                           padded};
     launch(queue, tiles_kernel<Reducer>,
