@@ -31,6 +31,30 @@ bool product_fits(int64_t x, int64_t y, int64_t& product) {
   return !__builtin_mul_overflow(x, y, &product) && product <= kMaxBytes && product >= -kMaxBytes;
 }
 
+// One pass that accepts nearly every view. The others need the full checks.
+bool is_ordinary(const psm_array& x) {
+  if (!x.data || reinterpret<unsigned>(x.dtype) >= kTypeCount) return false;
+  if (static_cast<unsigned>(x.ndim) > PSM_MAX_AXES) return false;
+  int64_t bytes = item_size(x.dtype), reach;
+  for (int axis = 0; axis < x.ndim; ++axis) {
+    const int64_t length = x.shape[axis];
+    if (length < 0 || !product_fits(bytes, length, bytes)) return false;
+    if (!product_fits(length, x.strides[axis], reach)) return false;
+  }
+  return true;
+}
+
+// Rows follow one another, perhaps with gaps.
+bool is_row_major(const psm_array& x) {
+  int64_t reach = item_size(x.dtype);
+  for (int axis = x.ndim - 1; axis >= 0; --axis) {
+    if (x.shape[axis] == 1) continue;
+    if (x.strides[axis] < reach) return false;
+    reach = x.strides[axis] * x.shape[axis];
+  }
+  return true;
+}
+
 }  // namespace
 
 void check_dtype(psm_dtype dtype, const char* name) {
@@ -49,6 +73,7 @@ void check_shape(const psm_array& x, const char* name) {
 }
 
 const psm_array& checked(const psm_array* x, const char* name) {
+  if (x && is_ordinary(*x)) return *x;
   if (!x) fail(PSM_VALUE_ERROR, name, " is NULL");
   check_shape(*x, name);
   if (packed_bytes(*x) == 0) return *x;
@@ -72,16 +97,6 @@ int64_t packed_bytes(const psm_array& x) {
     }
   }
   return bytes;
-}
-
-int64_t size_of(const psm_array& x) {
-  uint64_t size = 1;  // Wraps harmlessly when a later axis is empty.
-  for (int axis = 0; axis < x.ndim; ++axis) size *= x.shape[axis];
-  return static_cast<int64_t>(size);
-}
-
-bool same_shape(const psm_array& x, const psm_array& y) {
-  return std::equal(x.shape, x.shape + x.ndim, y.shape, y.shape + y.ndim);
 }
 
 std::string shape_text(const int64_t* shape, int ndim) {
@@ -137,7 +152,7 @@ bool may_overlap(const psm_array& x, const psm_array& y) {
 }
 
 bool overlaps_itself(const psm_array& x) {
-  if (size_of(x) <= 1) return false;
+  if (size_of(x) <= 1 || is_row_major(x)) return false;
   const Axes axes = fold_axes(x, x);
   const int size = item_size(x.dtype);
   int64_t reach = size;

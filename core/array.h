@@ -1,6 +1,7 @@
 // Shapes and strides of dense arrays. Nothing here reads their elements.
 #pragma once
 
+#include <cstddef>
 #include <string>
 
 #include "core/queue.h"
@@ -11,10 +12,26 @@ struct psm_buffer {
 
 namespace psm {
 
+// Most views have few axes, and small calls would notice the copying of the unused ones.
+inline void copy_view(const psm_array& from, psm_array& to) {
+  constexpr int kFew = 4;
+  if (from.ndim > kFew) return void(to = from);
+  memcpy(&to, &from, offsetof(psm_array, shape) + kFew * sizeof(int64_t));
+  memcpy(to.strides, from.strides, kFew * sizeof(int64_t));
+}
+
 // A view that keeps its memory alive if the library allocated it.
 struct Array : psm_array {
   Array() = default;
-  Array(const psm_array& view, Buffer owner = {}) : psm_array(view), owner(std::move(owner)) {}
+  Array(const psm_array& view, Buffer owner = {}) : owner(std::move(owner)) {
+    copy_view(view, *this);
+  }
+  Array(const Array& other) : Array(other, other.owner) {}
+  Array& operator=(const Array& other) {
+    owner = other.owner;
+    if (this != &other) copy_view(other, *this);
+    return *this;
+  }
 
   Buffer owner;
 };
@@ -26,8 +43,18 @@ const psm_array& checked(const psm_array* x, const char* name);
 // The bytes of a row-major array of x's shape and type; a MemoryError if that overflows.
 int64_t packed_bytes(const psm_array& x);
 
-int64_t size_of(const psm_array& x);
-bool same_shape(const psm_array& x, const psm_array& y);
+inline int64_t size_of(const psm_array& x) {
+  uint64_t size = 1;  // Wraps harmlessly when a later axis is empty.
+  for (int axis = 0; axis < x.ndim; ++axis) size *= x.shape[axis];
+  return static_cast<int64_t>(size);
+}
+
+inline bool same_shape(const psm_array& x, const psm_array& y) {
+  bool same = x.ndim == y.ndim;
+  for (int axis = 0; same && axis < x.ndim; ++axis) same = x.shape[axis] == y.shape[axis];
+  return same;
+}
+
 std::string shape_text(const int64_t* shape, int ndim);
 inline std::string shape_text(const psm_array& x) { return shape_text(x.shape, x.ndim); }
 

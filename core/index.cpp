@@ -119,19 +119,18 @@ psm_scalar checked_value(psm_scalar value, psm_dtype dtype) {
 
 }  // namespace
 
-void index_select_shape(const psm_array* x, int axis, const psm_array* index, psm_array& result) {
+int index_select_shape(const psm_array* x, int axis, const psm_array* index, psm_array& result) {
   axis = checked_axis(x, axis);
   const int64_t count = checked_index_length(index, "index");
   result.ndim = x->ndim;
-  std::copy_n(x->shape, x->ndim, result.shape);
-  result.shape[axis] = count;
+  for (int i = 0; i < x->ndim; ++i) result.shape[i] = i == axis ? count : x->shape[i];
+  return axis;
 }
 
 void index_select(Queue& queue, const psm_array* x, int axis, const psm_array* index,
                   const psm_array* out) {
   psm_array expected;
-  index_select_shape(x, axis, index, expected);
-  axis = checked_axis(x, axis);
+  axis = index_select_shape(x, axis, index, expected);
   accept_input(queue, *x, "x");
   accept_result(queue, out, expected, x->dtype);
   const Array indices = checked_index(queue, *index, *x, axis, *out);
@@ -151,8 +150,7 @@ void index_write(Queue& queue, IndexOperation operation, const psm_array* x, int
                  const psm_array* index, const psm_array* source, psm_scalar scalar,
                  const psm_array* out) {
   psm_array slices;
-  index_select_shape(x, axis, index, slices);
-  axis = checked_axis(x, axis);
+  axis = index_select_shape(x, axis, index, slices);
   const bool fills = operation == IndexOperation::fill;
   if (fills) {
     scalar = checked_value(scalar, x->dtype);

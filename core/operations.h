@@ -30,7 +30,8 @@ void reduce_shape(const psm_array* x, const psm_reduce_options& options, psm_arr
 void reduce(Queue& queue, const psm_array* x, const psm_reduce_options& options,
             const psm_array* out);
 
-void index_select_shape(const psm_array* x, int axis, const psm_array* index, psm_array& result);
+// Returns the axis, counted from the start.
+int index_select_shape(const psm_array* x, int axis, const psm_array* index, psm_array& result);
 void index_select(Queue& queue, const psm_array* x, int axis, const psm_array* index,
                   const psm_array* out);
 // `scalar` is the alpha of "add" or the value of "fill", which has no `source`.

@@ -4,12 +4,17 @@ An operation begins a Call, reads its operands through it, asks it for the resul
 without the GIL, and lets it finish. `sddmm` in _products.pyx is the shortest example.
 """
 
-from pysparsemm._dense cimport WRITABLE
+cimport cython
+cimport numpy as cnp
+
+from pysparsemm._dense cimport WRITABLE, describe_numpy, new_numpy
 from pysparsemm._device_array cimport allocate
 from pysparsemm._dtypes cimport dtype_name
 from pysparsemm._protocols cimport read_dense
 from pysparsemm._runtime cimport check, context_on, device_name, parse_device
 from pysparsemm.capi cimport PSM_CPU
+
+cnp.import_array()
 
 
 cdef Call begin(device):
@@ -21,6 +26,8 @@ cdef Call begin(device):
     return call
 
 
+@cython.no_gc  # Nothing refers to a Call.
+@cython.freelist(4)
 cdef class Call:
     cdef int place(self, int device, str argument) except -1:
         """Note where an operand is. The host goes with any device."""
@@ -45,26 +52,49 @@ cdef class Call:
             self.foreign.append(dense)
         return dense
 
-    cdef Dense dense(self, x, str argument, bint written=False):
-        cdef Dense dense = self.read(x, argument, written)
+    cdef const psm_array* dense(self, x, str argument, psm_array* room) except NULL:
+        """A dense operand, valid while the call and `x` live.
+
+        A plain NumPy array is described in `room`: an object for it would cost as much as the rest
+        of a small call.
+        """
+        if type(x) is cnp.ndarray:
+            describe_numpy(<cnp.ndarray>x, argument, room)
+            return room
+        cdef Dense dense = self.read(x, argument)
         self.dense_on_gpu |= dense.view.device != PSM_CPU
-        return dense
+        if dense is not x and not dense.foreign:
+            if self.kept is None:
+                self.kept = []
+            self.kept.append(dense)
+        return &dense.view
 
     cdef const psm_array* result(self, psm_array* shape, psm_dtype dtype, out) except NULL:
-        """Where to write: `out`, whose shape the library checks, or else a new array."""
+        """Where to write: `out`, whose shape the library checks, or else a new array.
+
+        `shape` becomes the room for it.
+        """
+        cdef const psm_array* view = shape
+        cdef bint writable
         if out is None:
             shape.dtype = dtype
-            self.output = allocate(shape, self.context.device if self.dense_on_gpu else PSM_CPU)
-            self.out = self.output if self.dense_on_gpu else self.output.owner
-            return &self.output.view
-        self.output = self.dense(out, "out", True)
-        self.out = out
-        if self.output.view.dtype != dtype:
-            raise TypeError(f"out has type {dtype_name(self.output.view.dtype)}, "
+            if self.dense_on_gpu:
+                self.out = self.output = allocate(shape, self.context.device)
+                return &self.output.view
+            out = new_numpy(shape)
+        if type(out) is cnp.ndarray:
+            describe_numpy(<cnp.ndarray>out, "out", shape)
+            writable = cnp.PyArray_ISWRITEABLE(<cnp.ndarray>out)
+        else:
+            self.output = self.read(out, "out", True)
+            view, writable = &self.output.view, self.output.access == WRITABLE
+        if view.dtype != dtype:
+            raise TypeError(f"out has type {dtype_name(view.dtype)}, "
                             f"but the result has type {dtype_name(dtype)}")
-        if self.output.access != WRITABLE:
+        if not writable:
             raise ValueError("out is read-only")
-        return &self.output.view
+        self.out = out
+        return view
 
     cdef int hand_back(self, bint at_any_cost) except -1:
         if self.foreign is not None:

@@ -27,7 +27,6 @@ cdef class Dense:
     cdef void set_row_major(self) noexcept
     cdef int check_memory(self, str argument) except -1
     cdef tuple shape_tuple(self)
-    cdef int axis(self, axis) except -1
     cdef int share(self, Dense source) except -1
     cdef int adopt(self, Producer producer) except -1
     cdef int follow_producer(self, void* stream) except -1
@@ -36,6 +35,9 @@ cdef class Dense:
 
 cdef void release_owner(void* owner) noexcept nogil
 
+cdef int read_axis(const psm_array* x, axis) except -1
+
+cdef int describe_numpy(cnp.ndarray array, str argument, psm_array* view) except -1
 cdef Dense view_numpy(cnp.ndarray array, str argument)
-cdef Dense new_numpy(const psm_array* like)
+cdef cnp.ndarray new_numpy(const psm_array* like)
 cdef object to_numpy(Dense host)

@@ -1,5 +1,6 @@
 """The one view of a dense array, whoever owns it, and its NumPy form."""
 
+from cpython.long cimport PyLong_AsLongAndOverflow
 from cpython.number cimport PyNumber_Index
 from cpython.ref cimport Py_DECREF, Py_INCREF, PyObject
 from libc.stdint cimport int64_t
@@ -49,10 +50,7 @@ cdef class Dense:
             capi.psm_buffer_free(self.view.buffer)
 
     cdef int set_ndim(self, Py_ssize_t ndim, str argument) except -1:
-        if not 0 <= ndim <= PSM_MAX_AXES:
-            raise ValueError(f"{argument} has {ndim} axes, but the limit is {PSM_MAX_AXES}")
-        self.view.ndim = ndim
-        return 0
+        return set_ndim(&self.view, ndim, argument)
 
     cdef void set_row_major(self) noexcept:
         cdef int64_t stride = item_size(self.view.dtype)
@@ -72,17 +70,7 @@ cdef class Dense:
         return 0
 
     cdef tuple shape_tuple(self):
-        return tuple([self.view.shape[axis] for axis in range(self.view.ndim)])
-
-    cdef int axis(self, axis) except -1:
-        """An axis of the argument `x`, counted from the start."""
-        try:
-            number = PyNumber_Index(axis)
-        except TypeError:
-            raise TypeError(f"an axis must be an integer, not {axis!r}") from None
-        if not -self.view.ndim <= number < self.view.ndim:
-            raise AxisError(f"axis is {number}, but x has shape {self.shape_tuple()}")
-        return <int>number + (self.view.ndim if number < 0 else 0)
+        return shape_of(&self.view)
 
     cdef int share(self, Dense source) except -1:
         """Become another view of the memory of `source`."""
@@ -129,16 +117,47 @@ cdef class Dense:
         return 0 if theirs == context.stream else check(capi.psm_stream_wait(context, theirs))
 
 
+cdef tuple shape_of(const psm_array* x):
+    return tuple([x.shape[axis] for axis in range(x.ndim)])
+
+
+cdef int set_ndim(psm_array* view, Py_ssize_t ndim, str argument) except -1:
+    if not 0 <= ndim <= PSM_MAX_AXES:
+        raise ValueError(f"{argument} has {ndim} axes, but the limit is {PSM_MAX_AXES}")
+    view.ndim = ndim
+    return 0
+
+
+cdef int read_axis(const psm_array* x, axis) except -1:
+    """An axis of the argument `x`, counted from the start."""
+    cdef int overflow
+    if type(axis) is not int:
+        try:
+            axis = PyNumber_Index(axis)
+        except TypeError:
+            raise TypeError(f"an axis must be an integer, not {axis!r}") from None
+    cdef long number = PyLong_AsLongAndOverflow(axis, &overflow)
+    if overflow or not -x.ndim <= number < x.ndim:
+        raise AxisError(f"axis is {axis}, but x has shape {shape_of(x)}")
+    return number + (x.ndim if number < 0 else 0)
+
+
+cdef int describe_numpy(cnp.ndarray array, str argument, psm_array* view) except -1:
+    set_ndim(view, array.ndim, argument)
+    view.data = array.data
+    view.buffer = NULL
+    view.dtype = <capi.psm_dtype>dtype_code(array.descr, argument)
+    view.byte_swapped = cnp.PyArray_ISBYTESWAPPED(array)
+    view.device = PSM_CPU
+    for axis in range(view.ndim):
+        view.shape[axis] = array.shape[axis]
+        view.strides[axis] = array.strides[axis]
+    return 0
+
+
 cdef Dense view_numpy(cnp.ndarray array, str argument):
     cdef Dense dense = Dense.__new__(Dense)
-    dense.set_ndim(array.ndim, argument)
-    dense.view.data = array.data
-    dense.view.dtype = <capi.psm_dtype>dtype_code(array.descr, argument)
-    dense.view.byte_swapped = cnp.PyArray_ISBYTESWAPPED(array)
-    dense.view.device = PSM_CPU
-    for axis in range(dense.view.ndim):
-        dense.view.shape[axis] = array.shape[axis]
-        dense.view.strides[axis] = array.strides[axis]
+    describe_numpy(array, argument, &dense.view)
     dense.access = WRITABLE if cnp.PyArray_ISWRITEABLE(array) else READ_ONLY
     dense.owner = array
     return dense
@@ -151,16 +170,16 @@ cdef object make_numpy(const psm_array* like, const int64_t* strides, void* data
                                 <const cnp.npy_intp*>strides, data, flags, NULL)
 
 
-cdef Dense new_numpy(const psm_array* like):
+cdef cnp.ndarray new_numpy(const psm_array* like):
     """An uninitialised NumPy array with the shape and type of `like`."""
     cdef double size = item_size(like.dtype)
     for axis in range(like.ndim):
         size *= like.shape[axis]
     if size < ALIGNED_FROM:
-        return view_numpy(make_numpy(like, NULL, NULL, 0), "the result")
+        return <cnp.ndarray>make_numpy(like, NULL, NULL, 0)
     previous = PyDataMem_SetHandler(ALIGNED)
     try:
-        return view_numpy(make_numpy(like, NULL, NULL, 0), "the result")
+        return <cnp.ndarray>make_numpy(like, NULL, NULL, 0)
     finally:
         PyDataMem_SetHandler(previous)
 

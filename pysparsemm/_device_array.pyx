@@ -4,7 +4,7 @@ cimport cython
 from libc.stdint cimport uintptr_t
 
 from pysparsemm cimport capi
-from pysparsemm._dense cimport WRITABLE, new_numpy, to_numpy
+from pysparsemm._dense cimport WRITABLE, new_numpy, to_numpy, view_numpy
 from pysparsemm._dlpack cimport kDLCPU, kDLCUDA, make_capsule
 from pysparsemm._dtypes cimport dtype_name, numpy_dtype
 from pysparsemm._runtime cimport check, context_on, device_name, finish_stream, stream_pointer
@@ -149,7 +149,7 @@ cdef bint is_row_major(Dense dense) except -1:
 cdef Dense allocate(const psm_array* like, int device):
     """An uninitialised row-major array with the shape and type of `like`."""
     if device == PSM_CPU:
-        return new_numpy(like)
+        return view_numpy(new_numpy(like), "the result")
     cdef DeviceArray array = DeviceArray.__new__(DeviceArray)
     array.view.dtype = like.dtype
     array.view.ndim = like.ndim

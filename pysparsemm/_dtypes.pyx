@@ -1,6 +1,6 @@
 """Element types: NumPy's against the library's, their promotion, and scalars."""
 
-from cpython.long cimport PyLong_AsUnsignedLongLongMask
+from cpython.long cimport PyLong_AsLongAndOverflow, PyLong_AsUnsignedLongLongMask
 from libc.stdint cimport int64_t
 
 from pysparsemm cimport capi
@@ -109,6 +109,12 @@ def result_name(first: str, second: str, mean: bool) -> str:
 
 cdef int read_scalar(value, str argument, psm_scalar* scalar) except -1:
     cdef double complex number
+    cdef int overflow
+    if type(value) is int:
+        scalar.integer = PyLong_AsLongAndOverflow(value, &overflow)
+        if not overflow:
+            scalar.real, scalar.imag, scalar.is_integer = scalar.integer, 0, True
+            return 0
     if type(value) is not int and type(value) is not float:
         if getattr(value, "ndim", None) == 0:
             value = value.item()

@@ -2,7 +2,7 @@
 
 from pysparsemm cimport capi
 from pysparsemm._call cimport Call, begin
-from pysparsemm._dense cimport Dense
+from pysparsemm._dense cimport read_axis
 from pysparsemm._dtypes cimport read_scalar
 from pysparsemm._runtime cimport check, named
 from pysparsemm.capi cimport psm_array, psm_scalar
@@ -43,14 +43,15 @@ def index_select(x, axis: int, index, *, out=None, device: str | None = None):
            [6, 4]])
     """
     cdef psm_array shape
+    cdef psm_array[2] room
     try:
         call = begin(device)
-        table, indices = call.dense(x, "x"), call.dense(index, "index")
-        along = table.axis(axis)
-        check(capi.psm_index_select_shape(&table.view, along, &indices.view, &shape))
-        result = call.result(&shape, table.view.dtype, out)
+        table, indices = call.dense(x, "x", &room[0]), call.dense(index, "index", &room[1])
+        along = read_axis(table, axis)
+        check(capi.psm_index_select_shape(table, along, indices, &shape))
+        result = call.result(&shape, table.dtype, out)
         with nogil:
-            status = capi.psm_index_select(call.context, &table.view, along, &indices.view, result)
+            status = capi.psm_index_select(call.context, table, along, indices, result)
         return call.finish(status)
     except Exception as error:
         raise named("index_select", error) from None
@@ -58,28 +59,28 @@ def index_select(x, axis: int, index, *, out=None, device: str | None = None):
 
 cdef object write(str function, Write kind, x, axis, index, source, number, out, device):
     cdef psm_array shape
+    cdef psm_array[3] room
+    cdef const psm_array* slices = NULL
     cdef psm_scalar scalar
     cdef Call call
-    cdef Dense table, indices, slices = None
     try:
         call = begin(device)
-        table, indices = call.dense(x, "x"), call.dense(index, "index")
-        along = table.axis(axis)
+        table, indices = call.dense(x, "x", &room[0]), call.dense(index, "index", &room[1])
+        along = read_axis(table, axis)
         if kind != FILL:
-            slices = call.dense(source, "source")
+            slices = call.dense(source, "source", &room[2])
         read_scalar(number, "value" if kind == FILL else "alpha", &scalar)
-        shape = table.view
-        result = call.result(&shape, table.view.dtype, out)
+        if out is None:
+            shape = table[0]
+        result = call.result(&shape, table.dtype, out)
         with nogil:
             if kind == ADD:
-                status = capi.psm_index_add(call.context, &table.view, along, &indices.view,
-                                            &slices.view, scalar, result)
+                status = capi.psm_index_add(call.context, table, along, indices, slices, scalar,
+                                            result)
             elif kind == COPY:
-                status = capi.psm_index_copy(call.context, &table.view, along, &indices.view,
-                                             &slices.view, result)
+                status = capi.psm_index_copy(call.context, table, along, indices, slices, result)
             else:
-                status = capi.psm_index_fill(call.context, &table.view, along, &indices.view,
-                                             scalar, result)
+                status = capi.psm_index_fill(call.context, table, along, indices, scalar, result)
         return call.finish(status)
     except Exception as error:
         raise named(function, error) from None

@@ -5,7 +5,6 @@ from libc.string cimport memset
 
 from pysparsemm cimport capi
 from pysparsemm._call cimport Call, begin
-from pysparsemm._dense cimport Dense
 from pysparsemm._dtypes cimport promote
 from pysparsemm._products cimport read_scaling, sparse_product
 from pysparsemm._runtime cimport check, named
@@ -17,7 +16,7 @@ from pysparsemm.capi cimport (
 import numpy as np
 
 
-cdef object mixed_product(Call call, Sparse sparse, Dense dense, bint dense_first,
+cdef object mixed_product(Call call, Sparse sparse, const psm_array* dense, bint dense_first,
                           const psm_matmul_options* given, out):
     # Shapes are checked as those of dense operands, so that errors call each by its name here.
     cdef psm_array outline, shape
@@ -27,8 +26,8 @@ cdef object mixed_product(Call call, Sparse sparse, Dense dense, bint dense_firs
         capi.psm_matrix_describe(sparse.view.matrix, &info)
     memset(&outline, 0, sizeof(outline))
     outline.ndim, outline.shape[0], outline.shape[1] = 2, info.rows, info.columns
-    check(capi.psm_matmul_shape(&dense.view if dense_first else &outline,
-                                &outline if dense_first else &dense.view, given, &shape))
+    check(capi.psm_matmul_shape(dense if dense_first else &outline,
+                                &outline if dense_first else dense, given, &shape))
     cdef psm_spmm_options options = psm_spmm_options(
         given.adjoint_b if dense_first else given.adjoint_a,
         given.adjoint_a if dense_first else given.adjoint_b,
@@ -64,6 +63,7 @@ def matmul(a, b, *, adjoint_a: bool = False, adjoint_b: bool = False, alpha: com
     """
     cdef psm_matmul_options options
     cdef psm_array shape
+    cdef psm_array[2] room
     try:
         options.adjoint_a = <bint>adjoint_a
         options.adjoint_b = <bint>adjoint_b
@@ -73,14 +73,14 @@ def matmul(a, b, *, adjoint_a: bool = False, adjoint_b: bool = False, alpha: com
         if sparse_a is not None and sparse_b is not None:
             raise TypeError("a and b are both sparse, but one must be dense")
         if sparse_a is not None:
-            return mixed_product(call, sparse_a, call.dense(b, "b"), False, &options, out)
+            return mixed_product(call, sparse_a, call.dense(b, "b", room), False, &options, out)
         if sparse_b is not None:
-            return mixed_product(call, sparse_b, call.dense(a, "a"), True, &options, out)
-        left, right = call.dense(a, "a"), call.dense(b, "b")
-        check(capi.psm_matmul_shape(&left.view, &right.view, &options, &shape))
-        result = call.result(&shape, promote(left.view.dtype, right.view.dtype), out)
+            return mixed_product(call, sparse_b, call.dense(a, "a", room), True, &options, out)
+        left, right = call.dense(a, "a", &room[0]), call.dense(b, "b", &room[1])
+        check(capi.psm_matmul_shape(left, right, &options, &shape))
+        result = call.result(&shape, promote(left.dtype, right.dtype), out)
         with nogil:
-            status = capi.psm_matmul(call.context, &left.view, &right.view, &options, result)
+            status = capi.psm_matmul(call.context, left, right, &options, result)
         return call.finish(status)
     except Exception as error:
         raise named("matmul", error) from None
@@ -139,14 +139,15 @@ def tensordot(a, b, axes=2, *, out=None, device: str | None = None):
     """
     cdef psm_axis_pairs pairs
     cdef psm_array shape
+    cdef psm_array[2] room
     try:
         read_pairs(axes, &pairs)
         call = begin(device)
-        left, right = call.dense(a, "a"), call.dense(b, "b")
-        check(capi.psm_tensordot_shape(&left.view, &right.view, &pairs, &shape))
-        result = call.result(&shape, promote(left.view.dtype, right.view.dtype), out)
+        left, right = call.dense(a, "a", &room[0]), call.dense(b, "b", &room[1])
+        check(capi.psm_tensordot_shape(left, right, &pairs, &shape))
+        result = call.result(&shape, promote(left.dtype, right.dtype), out)
         with nogil:
-            status = capi.psm_tensordot(call.context, &left.view, &right.view, &pairs, result)
+            status = capi.psm_tensordot(call.context, left, right, &pairs, result)
         return call.finish(status)
     except Exception as error:
         raise named("tensordot", error) from None

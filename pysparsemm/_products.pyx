@@ -2,7 +2,6 @@
 
 from pysparsemm cimport capi
 from pysparsemm._call cimport Call, begin
-from pysparsemm._dense cimport Dense
 from pysparsemm._dtypes cimport mean_dtype, promote, read_scalar
 from pysparsemm._runtime cimport check, named
 from pysparsemm._sparse cimport Sparse, read_sparse
@@ -21,23 +20,24 @@ cdef int read_scaling(alpha, beta, out, psm_scalar* to_alpha, psm_scalar* to_bet
     return 0
 
 
-cdef object sparse_product(Call call, Sparse sparse, Dense dense, const psm_spmm_options* options,
-                           out):
+cdef object sparse_product(Call call, Sparse sparse, const psm_array* dense,
+                           const psm_spmm_options* options, out):
     cdef psm_array shape
-    check(capi.psm_spmm_shape(&sparse.view, &dense.view, options, &shape))
-    dtype = promote(sparse.code, dense.view.dtype)
+    check(capi.psm_spmm_shape(&sparse.view, dense, options, &shape))
+    dtype = promote(sparse.code, dense.dtype)
     if options.reduce == capi.PSM_MEAN:
         dtype = mean_dtype(dtype)
     result = call.result(&shape, dtype, out)
     with nogil:
-        status = capi.psm_spmm(call.context, &sparse.view, &dense.view, options, result)
+        status = capi.psm_spmm(call.context, &sparse.view, dense, options, result)
     return call.finish(status)
 
 
 cdef object product(a, b, const psm_spmm_options* options, out, device):
+    cdef psm_array room
     cdef Call call = begin(device)
     cdef Sparse sparse = read_sparse(call, a)
-    return sparse_product(call, sparse, call.dense(b, "b"), options, out)
+    return sparse_product(call, sparse, call.dense(b, "b", &room), options, out)
 
 
 cdef object multiply(a, b, bint dense_first):
@@ -127,14 +127,15 @@ def sddmm(a, x, y, *, out=None, device: str | None = None):
     array([34, 12])
     """
     cdef psm_array shape
+    cdef psm_array[2] room
     try:
         call = begin(device)
         sparse = read_sparse(call, a)
-        left, right = call.dense(x, "x"), call.dense(y, "y")
-        check(capi.psm_sddmm_shape(&sparse.view, &left.view, &right.view, &shape))
-        result = call.result(&shape, promote(left.view.dtype, right.view.dtype), out)
+        left, right = call.dense(x, "x", &room[0]), call.dense(y, "y", &room[1])
+        check(capi.psm_sddmm_shape(&sparse.view, left, right, &shape))
+        result = call.result(&shape, promote(left.dtype, right.dtype), out)
         with nogil:
-            status = capi.psm_sddmm(call.context, &sparse.view, &left.view, &right.view, result)
+            status = capi.psm_sddmm(call.context, &sparse.view, left, right, result)
         return call.finish(status)
     except Exception as error:
         raise named("sddmm", error) from None

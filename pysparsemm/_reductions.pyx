@@ -4,7 +4,7 @@ from libc.stdint cimport int64_t, uint64_t
 
 from pysparsemm cimport capi
 from pysparsemm._call cimport Call, begin
-from pysparsemm._dense cimport Dense
+from pysparsemm._dense cimport read_axis
 from pysparsemm._dtypes cimport mean_dtype, parse_cast
 from pysparsemm._runtime cimport check, named
 from pysparsemm.capi cimport psm_array, psm_dtype, psm_reduce, psm_reduce_options
@@ -12,13 +12,13 @@ from pysparsemm.capi cimport psm_array, psm_dtype, psm_reduce, psm_reduce_option
 import warnings
 
 
-cdef int64_t read_axes(Dense x, axis) except -1:
+cdef int64_t read_axes(const psm_array* x, axis) except -1:
     """The axes as a mask."""
     cdef int64_t mask = 0
     if axis is None:
-        return (<uint64_t>1 << x.view.ndim) - 1
+        return (<uint64_t>1 << x.ndim) - 1
     for each in axis if isinstance(axis, tuple) else (axis,):
-        bit = <int64_t>1 << x.axis(each)
+        bit = <int64_t>1 << read_axis(x, each)
         if mask & bit:
             raise ValueError(f"axis is {axis}, which repeats an axis")
         mask |= bit
@@ -42,21 +42,20 @@ cdef int warn_if_empty(const psm_array* x, int64_t axes) except -1:
 
 
 cdef object reduction(str function, psm_reduce reduce, x, axis, keepdims, dtype, out, device):
-    cdef psm_array shape
+    cdef psm_array shape, room
     cdef psm_reduce_options options
     cdef Call call
-    cdef Dense dense
     try:
         call = begin(device)
-        dense = call.dense(x, "x")
+        dense = call.dense(x, "x", &room)
         options = psm_reduce_options(reduce, read_axes(dense, axis), <bint>keepdims)
-        check(capi.psm_reduce_axes_shape(&dense.view, options, &shape))
-        code = <psm_dtype>parse_cast(default_dtype(reduce, dense.view.dtype), dtype)
+        check(capi.psm_reduce_axes_shape(dense, options, &shape))
+        code = <psm_dtype>parse_cast(default_dtype(reduce, dense.dtype), dtype)
         if reduce == capi.PSM_MEAN:
-            warn_if_empty(&dense.view, options.axes)
+            warn_if_empty(dense, options.axes)
         result = call.result(&shape, code, out)
         with nogil:
-            status = capi.psm_reduce_axes(call.context, &dense.view, options, result)
+            status = capi.psm_reduce_axes(call.context, dense, options, result)
         return call.finish(status)
     except Exception as error:
         raise named(function, error) from None

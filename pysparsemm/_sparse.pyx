@@ -16,6 +16,7 @@ cdef enum Library:
     CUPY
     TORCH
 
+cdef object NDARRAY = np.ndarray
 cdef tuple COMPRESSED = ("a.indptr", "a.indices", "a.data")
 cdef tuple COORDINATES = ("a.row", "a.col", "a.data")
 
@@ -144,7 +145,7 @@ cdef Sparse find_sparse(Call call, a, str argument="a"):
     if isinstance(a, Sparse):
         call.place((<Sparse>a).ordinal, argument)
         return <Sparse>a
-    cdef Library library = library_of(type(a))
+    cdef Library library = DENSE if type(a) is NDARRAY else library_of(type(a))
     if library == DENSE:
         return None
     return read_torch(call, a) if library == TORCH else read_scipy(call, a, library == SCIPY)
