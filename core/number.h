@@ -1,6 +1,7 @@
 // The element types that C++ lacks, and conversion between any two, for both devices.
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 #include <cstring>
 #include <type_traits>
@@ -112,9 +113,10 @@ PSM_INLINE float narrow_to_odd(From from) {
   } else {
     const double exact = static_cast<double>(from);
     const float nearest = static_cast<float>(exact);
-    if (nearest == exact || exact != exact) return nearest;
-    const bool overshot = exact < 0 ? nearest < exact : nearest > exact;
-    return reinterpret<float>((reinterpret<uint32_t>(nearest) - overshot) | 1);
+    // Without branches, so that loops vectorise. Both are false for NaN.
+    const double kept = fabs(double{nearest}), size = fabs(exact);
+    const uint32_t overshot = kept > size, undershot = kept < size;
+    return reinterpret<float>((reinterpret<uint32_t>(nearest) - overshot) | overshot | undershot);
   }
 }
 
@@ -130,7 +132,7 @@ PSM_INLINE To cast(From from) {
   } else if constexpr (is_complex<From> && is_complex<To>) {
     return {cast<decltype(To::real)>(from.real), cast<decltype(To::real)>(from.imag)};
   } else if constexpr (is_complex<From> && std::is_same_v<To, Bool>) {
-    return {from.real != 0 || from.imag != 0};
+    return {static_cast<uint8_t>((from.real != 0) | (from.imag != 0))};
   } else if constexpr (is_complex<From>) {
     return cast<To>(from.real);
   } else if constexpr (is_complex<To>) {

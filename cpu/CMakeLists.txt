@@ -16,6 +16,9 @@ list(APPEND explicit_kernels kernels/add_slices.cpp kernels/move_slices.cpp kern
 set_source_files_properties(
   ${explicit_kernels} PROPERTIES COMPILE_OPTIONS "-O2;-fno-tree-vectorize;-ffp-contract=fast")
 set_source_files_properties(${looping_kernels} PROPERTIES COMPILE_OPTIONS "-O3;-ffp-contract=off")
+# Unless told that nothing traps, GCC vectorises no loop that chooses between two conversions.
+list(APPEND looping_kernels kernels/cast.cpp)
+set_source_files_properties(kernels/cast.cpp PROPERTIES COMPILE_OPTIONS "-O3;-fno-trapping-math")
 
 # Compiles kernels/ into the namespace `isa`, with the remaining arguments as flags.
 function(add_kernels isa)

@@ -19,33 +19,6 @@ constexpr int64_t kTransposedRows = 64;
 // A block of fewer elements does not repay working out its place.
 constexpr int64_t kMinBlockItems = 64;
 
-template <class From, class To, class Change>
-void map(const char* from, char* to, int64_t count, const Change& change) {
-  for (int64_t i = 0; i < count; ++i) {
-    From x;
-    memcpy(&x, from + i * sizeof x, sizeof x);
-    const To y = change(x);
-    memcpy(to + i * sizeof y, &y, sizeof y);
-  }
-}
-
-void swap_all(psm_dtype dtype, const char* from, char* to, int64_t count) {
-  dispatch_type(dtype,
-                [&]<class T>(T) { map<T, T>(from, to, count, [](T x) { return swap_bytes(x); }); });
-}
-
-void cast_all(const Conversion& job, const char* from, char* to, int64_t count) {
-  dispatch_type(job.from.dtype, [&]<class From>(From) {
-    dispatch_type(job.to.dtype, [&]<class To>(To) {
-      if (is_complex<From> && job.conjugate) {
-        map<From, To>(from, to, count, [](From x) { return cast<To>(conjugate(x)); });
-      } else {
-        map<From, To>(from, to, count, [](From x) { return cast<To>(x); });
-      }
-    });
-  });
-}
-
 bool keeps_bits(const Conversion& job) {
   return job.from.dtype == job.to.dtype && job.from.byte_swapped == job.to.byte_swapped &&
          !job.conjugate;
@@ -66,12 +39,16 @@ void convert_block(const Conversion& job, Grid from, Grid to, int64_t rows, int6
     source = before;
   }
   if (job.from.byte_swapped) {
-    swap_all(job.from.dtype, source, before, count);
+    kernels().swap_numbers(job.from.dtype, source, before, count);
+    source = before;
+  }
+  if (job.conjugate) {
+    kernels().conjugate_numbers(job.from.dtype, source, before, count);
     source = before;
   }
   char* const target = is_flat(to, to_size) ? to.data : after;
-  cast_all(job, source, target, count);
-  if (job.to.byte_swapped) swap_all(job.to.dtype, target, target, count);
+  kernels().cast_numbers(job.from.dtype, source, job.to.dtype, target, count);
+  if (job.to.byte_swapped) kernels().swap_numbers(job.to.dtype, target, target, count);
   if (target == after) {
     kernels().copy({after, columns * to_size, to_size}, to, rows, columns, to_size);
   }

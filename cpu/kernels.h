@@ -201,6 +201,11 @@ struct Kernels {
   void (*finish)(const Product& job, int rows, Indices offsets, void* totals, const void* old);
 
   void (*copy)(Grid from, Grid to, int64_t rows, int64_t columns, int item_size);
+  // On contiguous numbers of any alignment. The last two may work in place.
+  void (*cast_numbers)(psm_dtype from_type, const char* from, psm_dtype to_type, char* to,
+                       int64_t count);
+  void (*swap_numbers)(psm_dtype dtype, const char* from, char* to, int64_t count);
+  void (*conjugate_numbers)(psm_dtype dtype, const char* from, char* to, int64_t count);
   // Whether indices[i] lies in [lowest, extent), for each i in [begin, end).
   bool (*all_within)(Indices indices, int64_t begin, int64_t end, int64_t lowest, int64_t extent);
   // Whether indices[i + 1] is at least indices[i] and 0, for each i in [begin, end).

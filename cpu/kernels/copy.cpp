@@ -12,7 +12,7 @@ constexpr int kMaxBlock = kVectorBytes == 64 ? 16 : 8;
 
 template <int Size>
 using Bits = std::conditional_t<
-    Size == 2, uint16_t,
+    Size <= 2, std::conditional_t<Size == 1, uint8_t, uint16_t>,
     std::conditional_t<Size == 4, uint32_t,
                        std::conditional_t<Size == 8, uint64_t, Vector<uint8_t, Size>>>>;
 
@@ -38,10 +38,41 @@ void copy_items(Grid from, Grid to, int64_t rows, int64_t columns) {
   for (int64_t row = 0; row < rows; ++row) {
     const char* source = from.data + row * from.row_stride;
     char* target = to.data + row * to.row_stride;
-    for (int64_t i = 0; i < columns; ++i) {
+    _Pragma("GCC unroll 4") for (int64_t i = 0; i < columns; ++i) {
       write(target + i * to.column_stride, read<Item>(source + i * from.column_stride));
     }
   }
+}
+
+// The lanes that permute() moves in one instruction.
+template <class Item>
+constexpr int kPermutedLanes =
+    sizeof(Item) >= (kVectorBytes == 64 ? 2 : 4) ? kLanes<Item> : 16 / sizeof(Item);
+
+// Closes up rows whose items are `step` items apart, a whole load at a time. Each store runs into
+// the next. The last columns are left over; this returns the first of them.
+template <class Item, int N = kPermutedLanes<Item>>
+int64_t close_gaps(Rows from, Rows to, int64_t rows, int64_t columns, int step) {
+  using V = Vector<Item, N>;
+  constexpr int64_t kSize = sizeof(Item);
+  const int lead = step < 0 ? N - 1 : 0, taken = (N - 1) / (step < 0 ? -step : step) + 1;
+  const V sources = lane_numbers<Item, N>() * Item(step) + Item(lead);
+  int64_t i = 0;
+  for (int64_t row = 0; row < rows; ++row) {
+    for (i = 0; i + N <= columns; i += taken) {
+      write(to[row] + i * kSize, permute(read<V>(from[row] + (i * step - lead) * kSize), sources));
+    }
+  }
+  return i;
+}
+
+template <class Item, int N = kLanes<Item>>
+int64_t repeat_items(Rows from, Rows to, int64_t rows, int64_t columns) {
+  for (int64_t row = 0; row < rows; ++row) {
+    const auto v = splat<N>(read<Item>(from[row]));
+    for (int64_t i = 0; i + N <= columns; i += N) write(to[row] + i * sizeof(Item), v);
+  }
+  return columns / N * N;
 }
 
 // Interleaving the two halves of the block, log2(N) times over, transposes it.
@@ -85,10 +116,17 @@ void transpose(Rows from, Rows to, int64_t rows, int64_t columns) {
 
 template <class Item>
 void copy_strided(Grid from, Grid to, int64_t rows, int64_t columns) {
-  if constexpr (std::is_integral_v<Item> && sizeof(Item) > 1) {
-    if (from.row_stride == sizeof(Item) && to.column_stride == sizeof(Item)) {
-      return transpose<Item>({from.data, from.column_stride}, {to.data, to.row_stride}, rows,
-                             columns);
+  if constexpr (std::is_integral_v<Item>) {
+    constexpr int64_t kSize = sizeof(Item), N = kPermutedLanes<Item>;
+    const Rows source{from.data, from.row_stride}, target{to.data, to.row_stride};
+    const int64_t step = from.column_stride / kSize;
+    const bool is_close = from.column_stride % kSize == 0 && 2 * step <= N && -2 * step <= N;
+    if (to.column_stride == kSize && is_close && columns >= 2 * N && kVectorBytes > 16) {
+      const int64_t done = step == 0 ? repeat_items<Item>(source, target, rows, columns)
+                                     : close_gaps<Item>(source, target, rows, columns, step);
+      from.data += done * from.column_stride, to.data += done * kSize, columns -= done;
+    } else if (from.row_stride == kSize && to.column_stride == kSize) {
+      return transpose<Item>({from.data, from.column_stride}, target, rows, columns);
     }
   }
   copy_items<Item>(from, to, rows, columns);

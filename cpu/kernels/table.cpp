@@ -14,7 +14,8 @@ namespace psm::cpu::PSM_ISA {
 #define PSM_EACH_KERNEL(X)                                                                        \
   X(multiply_rows) X(fill_tile) X(multiply_tile) X(scatter) X(sample)                             \
   X(multiply_dense) X(spread)                                                                     \
-  X(join) X(finish) X(copy) X(all_within) X(ascend)                                               \
+  X(join) X(finish) X(copy) X(cast_numbers) X(swap_numbers) X(conjugate_numbers)                  \
+  X(all_within) X(ascend)                                                                         \
   X(reduce_rows) X(reduce_columns) X(finish_totals)                                               \
   X(pick_slices) X(drop_marked) X(move_slices) X(add_sorted) X(add_to_totals) X(add_totals)
 // clang-format on
