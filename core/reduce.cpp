@@ -195,12 +195,8 @@ void reduce_into(Queue& queue, const Combination& how, const psm_array& given,
     kept += options.keepdims || !is_reduced(options, axis);
   }
   fold(x, to);
-  const bool on_host = queue.device == PSM_CPU;
-  if (!on_host) x = usable(queue, x, x.dtype);
-  // The host's vectors need either the terms or the results side by side.
-  const int last = x.ndim - 1;
-  const bool has_gaps = on_host && to.strides[last] != 0 && x.strides[last] != item_size(x.dtype);
-  if (how.from != x.dtype || x.byte_swapped || has_gaps) return reduce_slabs(queue, how, x, to);
+  if (queue.device != PSM_CPU) x = usable(queue, x, x.dtype);
+  if (how.from != x.dtype || x.byte_swapped) return reduce_slabs(queue, how, x, to);
   reduce_axes(queue, how, x, to);
 }
 

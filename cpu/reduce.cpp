@@ -4,6 +4,7 @@
 
 #include "cpu/host.h"
 #include "cpu/kernels.h"
+#include "cpu/memory.h"
 #include "cpu/pool.h"
 
 namespace psm::cpu {
@@ -22,12 +23,51 @@ constexpr int64_t kMinRowVectors = 4;
 constexpr int64_t kMinAbreastRows = 32;
 // What one core reads while a request is on its way to memory, with some to spare.
 constexpr int64_t kLeadBytes = 16 << 10;
+// Up to this many terms of narrow columns, starting each member costs more than regrouping them.
+constexpr int64_t kMaxRegroupedTerms = 4;
 
-bool takes_rows(const Reduction& job) { return job.term_stride == item_size(job.how.from); }
+// Lanes span the terms or the results, whichever are closer. A stride of 0 counts as far.
+bool takes_rows(const Reduction& job) {
+  const int size = item_size(job.how.from);
+  if (job.term_stride == size || (job.width_stride() == size && job.width() > 1))
+    return job.term_stride == size;
+  return job.width() == 1 || uint64_t(job.term_stride - 1) <= uint64_t(job.width_stride() - 1);
+}
 
-// Where neither terms nor results are contiguous, each result is a column of its own.
-bool has_columns(const Reduction& job) {
-  return !takes_rows(job) && job.width_stride() == item_size(job.how.from);
+// Whether each block is first copied to scratch, where its lanes are side by side.
+bool gathers(const Reduction& job) {
+  const int size = item_size(job.how.from);
+  if (takes_rows(job)) return job.term_stride != size;
+  return job.width_stride() != size || (job.kept.count > 1 && job.terms <= kMaxRegroupedTerms &&
+                                        job.width() * size < kernels().vector_bytes);
+}
+
+bool has_columns(const Reduction& job) { return !takes_rows(job); }
+
+// The same task on a copy. Columns of many members become those of one.
+ReduceTask gathered(const Reduction& job, const ReduceTask& task) {
+  const int size = item_size(job.how.from);
+  const int64_t row_bytes = task.width * size;
+  char* const from = const_cast<char*>(task.from);
+  char* const to = thread_scratch(task.batch * task.terms * row_bytes + kLineBytes);
+  ReduceTask copy{to,         task.batch, task.terms * row_bytes, task.terms, row_bytes,
+                  task.width, task.totals};
+  if (takes_rows(job)) {
+    kernels().copy({from, task.batch_stride, task.term_stride}, {to, copy.batch_stride, size},
+                   task.batch, task.terms, size);
+  } else if (task.batch < task.terms) {
+    for (int64_t i = 0; i < task.batch; ++i) {
+      kernels().copy({from + i * task.batch_stride, task.term_stride, job.width_stride()},
+                     {to + i * copy.batch_stride, row_bytes, size}, task.terms, task.width, size);
+    }
+  } else {
+    copy.batch = 1, copy.width *= task.batch, copy.term_stride *= task.batch;
+    for (int64_t i = 0; i < task.terms; ++i) {
+      kernels().copy({from + i * task.term_stride, task.batch_stride, job.width_stride()},
+                     {to + i * copy.term_stride, row_bytes, size}, task.batch, task.width, size);
+    }
+  }
+  return copy;
 }
 
 // A block is a strip of the last kept axis, if that holds columns, times a batch from the one
@@ -87,15 +127,17 @@ Cut cut(const Reduction& job) {
   const bool widens =
       job.width() < kMinRowVectors * lanes && job.terms >= kMinAbreastRows * abreast;
   const int64_t row_bytes = std::min(job.width(), kBlockResults) * item_size(job.how.from);
-  return {widens ? abreast : 1, std::min(kChain * kReduceLoads, kMaxPartBytes / row_bytes)};
+  return {widens ? abreast : 1, std::min(kChain * kReduceLoads,
+                                         (gathers(job) ? kGrainBytes : kMaxPartBytes) / row_bytes)};
 }
 
 void reduce(const Reduction& job) {
   const Blocks blocks(job);
-  const int from_size = item_size(job.how.from), to_size = item_size(job.how.to);
+  const int to_size = item_size(job.how.to);
   const int64_t count =
       position_count(job.kept, blocks.outer_axes) * blocks.batches * job.parts * blocks.strips;
   const int64_t grain = kGrainBytes / (blocks.batch * blocks.row_bytes * job.part_terms);
+  const bool copies = gathers(job);
   const auto total = takes_rows(job) ? kernels().reduce_rows : kernels().reduce_columns;
 
   parallel_ranges(count, grain, [&](int64_t begin, int64_t end) {
@@ -108,12 +150,12 @@ void reduce(const Reduction& job) {
                     rest = block / blocks.strips / job.parts;
       const int64_t first = rest % blocks.batches * blocks.batch;
       const Offsets offsets = offsets_of(job.kept, blocks.outer_axes, rest / blocks.batches);
-      task.from = job.from + offsets.from + first * blocks.step.from + column * from_size +
+      task.from = job.from + offsets.from + first * blocks.step.from + column * job.width_stride() +
                   part * job.part_terms * job.term_stride;
       task.batch = std::min(blocks.batch, blocks.length - first);
       task.width = std::min(blocks.columns, blocks.width - column);
       task.terms = job.terms_in(part);
-      total(job.how, task);
+      total(job.how, copies ? gathered(job, task) : task);
 
       const Grid to{job.to + offsets.to + first * blocks.step.to + column * blocks.to_stride +
                         part * job.part_stride,
