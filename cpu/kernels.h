@@ -171,13 +171,19 @@ struct Picked {
   int64_t *positions, *targets;
 };
 
-// A contiguous run of `bytes` in each slice of an Indexing.
+// A contiguous run of `bytes` in each slice of an Indexing, or `count` evenly spaced ones.
 struct Runs {
   Rows list, table;
   int64_t bytes;
   bool prefetch;
   int64_t list_lead, table_lead;  // Added to the addresses that are prefetched.
+  int64_t count, list_step, table_step;
 };
+
+// Runs that are moved in one load and one store.
+PSM_INLINE constexpr bool is_word(int64_t bytes) {
+  return bytes <= 16 && (bytes & (bytes - 1)) == 0;
+}
 
 struct Kernels {
   const char* name;
@@ -223,13 +229,19 @@ struct Kernels {
   // and sets the bits of the others.
   void (*drop_marked)(Picked& picked, int64_t low, uint64_t* marks);
   void (*move_slices)(const Picked& picked, const Runs& runs, bool to_table);
+  // The same for the entries [begin, end) as they are, if there is one run and it is a word.
+  void (*move_words)(const Targets& index, int64_t begin, int64_t end, const Runs& runs,
+                     bool to_table);
   // Sums each stretch of equal targets in `totals`, and adds it to the table. Totals are doubles or
-  // the integers themselves, in whole vectors; they are zero before and after. One more target,
-  // unlike the last, follows the list.
-  void (*add_sorted)(const Indexing& job, const Picked& picked, const Runs& runs, void* totals);
+  // the integers themselves, in whole vectors for each run; they are zero before and after. One
+  // more target, unlike the last, follows the list.
+  void (*add_sorted)(const Indexing& job, const Picked& picked, const Runs& runs,
+                     int64_t totals_stride, void* totals);
   // The same in two steps, for entries in any order: to a table of totals, and from its rows
   // [low, high) to the real one.
   void (*add_to_totals)(const Indexing& job, const Picked& picked, const Runs& runs);
+  // The first step for all entries as they are, if the run is one element.
+  void (*add_elements_to_totals)(const Indexing& job, const Runs& runs);
   void (*add_totals)(const Indexing& job, int64_t low, int64_t high, const Runs& runs, Rows totals);
 };
 

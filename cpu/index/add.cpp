@@ -15,27 +15,51 @@ constexpr int64_t kMaxTargetBytes = 64, kMaxCachedBytes = 1 << 20;
 // The totals of the longest run of the narrowest floats.
 constexpr int64_t kMaxTotalsBytes = kMaxRunBytes / sizeof(Half) * sizeof(double);
 
-int64_t totals_bytes(const Indexing& job, int64_t run_bytes) {
+// Clearing and scanning the cached totals of this many numbers costs less than sorting an entry.
+constexpr int64_t kMaxNumbersPerEntry = 16;
+
+// Of one run.
+int64_t totals_bytes(const Indexing& job) {
+  const int64_t run = std::min(run_bytes(job), kMaxRunBytes);
   const bool is_exact = kind_of(job.dtype) <= Kind::integer;
-  const int64_t bytes = is_exact ? run_bytes : run_bytes / alignment_of(job.dtype) * sizeof(double);
-  return run_bytes == alignment_of(job.dtype) ? bytes : round_up(bytes, kernels().vector_bytes);
+  const int64_t bytes = is_exact ? run : run / alignment_of(job.dtype) * sizeof(double);
+  return job.run() == 1 ? bytes : round_up(bytes, kernels().vector_bytes);
+}
+
+// It must not depend on the share, since only the sort adds a total of zero.
+bool adds_by_totals(const Indexing& job) {
+  const int64_t stride = totals_bytes(job);
+  const bool is_cached = job.extent <= kMaxCachedBytes / stride;
+  if (goes_across(job) || run_bytes(job) > kMaxRunBytes) return false;
+  if (job.run() == 1) return job.extent <= job.count * (is_cached ? kMaxNumbersPerEntry : 1);
+  return job.slice.count == 1 && job.extent <= job.count &&
+         (stride <= kMaxTargetBytes || is_cached);
 }
 
 // Reads the list in order, and adds each slice to its target's totals.
-void add_by_totals(const Share& share, int64_t stride) {
-  const Runs runs = share.runs(share.first_run);
-  const Buffer memory = allocate((share.high - share.low) * stride);
-  memset(memory->data, 0, memory->bytes);
-  const Rows totals{memory->as<char>() - share.low * stride, stride};
-  Runs to_totals = runs;
-  to_totals.table = totals;
-  Picked picked = scratch_entries(kBatchEntries);
-  for (int64_t first = 0; first < share.end; first += kBatchEntries) {
-    picked.count = 0;
-    share.pick(first, std::min(first + kBatchEntries, share.end), picked);
-    kernels().add_to_totals(share.job, picked, to_totals);
-  }
-  kernels().add_totals(share.job, share.low, share.high, runs, totals);
+void add_by_totals(const Share& share) {
+  const Indexing& job = share.job;
+  const int64_t stride = totals_bytes(job), bytes = (share.high - share.low) * stride;
+  alignas(kLineBytes) char few[kMaxTotalsBytes];
+  const Buffer memory = bytes > kMaxTotalsBytes ? allocate(bytes) : nullptr;
+  char* const start = static_cast<char*>(memset(memory ? memory->data : few, 0, bytes));
+  const Rows totals{start - share.low * stride, stride};
+  share.for_each_run([&](const Runs& runs) {
+    Runs to_totals = runs;
+    to_totals.table = totals, to_totals.table_lead = 0;
+    if (share.takes_words() && job.run() == 1) {
+      to_totals.prefetch = bytes > kMaxCachedBytes;
+      kernels().add_elements_to_totals(job, to_totals);
+    } else {
+      Picked picked = scratch_entries(kBatchEntries);
+      for (int64_t first = 0; first < share.end; first += kBatchEntries) {
+        picked.count = 0;
+        share.pick(first, std::min(first + kBatchEntries, share.end), picked);
+        kernels().add_to_totals(job, picked, to_totals);
+      }
+    }
+    kernels().add_totals(job, share.low, share.high, runs, totals);
+  });
 }
 
 // Calls visit(a few keys), all loaded before it stores anything; kernels/slices.h says why.
@@ -97,23 +121,20 @@ void add_in_order(const Share& share, int64_t begin, int64_t end) {
   }
   picked.targets[count] = -1;
   alignas(kLineBytes) char totals[kMaxTotalsBytes];
-  memset(totals, 0, totals_bytes(share.job, share.runs(0).bytes));
-  for (int64_t run = share.first_run; run < share.end_run; ++run) {
-    Runs runs = share.runs(run);
+  const int64_t stride = totals_bytes(share.job), most = kMaxTotalsBytes / stride;
+  memset(totals, 0, (goes_across(share.job) ? std::min(most, share.run_count()) : 1) * stride);
+  const auto add = [&](Runs& runs) {
     if (share.run_count() == 1) runs.list_lead = 0;
-    kernels().add_sorted(share.job, picked, runs, totals);
-  }
+    kernels().add_sorted(share.job, picked, runs, stride, totals);
+  };
+  share.for_each_run(add, std::min(most, kMaxRunsAcross));
 }
 
 }  // namespace
 
 void add_slices(const Share& share) {
   const Indexing& job = share.job;
-  const int64_t run_bytes = job.run() * item_size(job.dtype), stride = totals_bytes(job, run_bytes);
-  if (job.slice.count == 1 && run_bytes <= kMaxRunBytes && job.extent <= job.count &&
-      (stride <= kMaxTargetBytes || job.extent * stride <= kMaxCachedBytes)) {
-    return add_by_totals(share, stride);
-  }
+  if (adds_by_totals(job)) return add_by_totals(share);
   // As many entries as can share a word with their target: in practice, all.
   const int64_t most = int64_t{1} << (62 - std::bit_width<uint64_t>(job.extent));
   for (int64_t first = 0; first < job.count; first += most) {

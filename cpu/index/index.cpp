@@ -20,29 +20,52 @@ constexpr int64_t kMaxRowBytes = kMaxCachedBytes / 4;
 // The entries that kernels look ahead cover too little of a list of short runs.
 constexpr int64_t kListLeadBytes = 4096;
 
-int64_t pieces_per_run(const Indexing& job) {
-  return divide_up(job.run() * item_size(job.dtype), kMaxRunBytes);
-}
+// A loop over fewer bytes does not repay its start, so the runs become the inner loop.
+constexpr int64_t kMinLoopBytes = 512;
+// So many rows at a time then stay in the L1 cache, or nearly, from one entry to the next.
+constexpr int64_t kAcrossBytes = 32 << 10, kMinRunsAcross = 32;
+// Picking costs a thread half as much as moving a cached word, so a few threads gain nothing by it.
+constexpr int64_t kMinPickingThreads = 4;
+
+int64_t pieces_per_run(const Indexing& job) { return divide_up(run_bytes(job), kMaxRunBytes); }
+
+int64_t run_step(const Indexing& job) { return std::abs(job.slice.to[job.slice.count - 2]); }
 
 }  // namespace
 
-Runs Share::runs(int64_t run) const {
+bool goes_across(const Indexing& job) {
+  if (job.slice.count == 1 || run_bytes(job) >= kMinLoopBytes) return false;
+  return job.count * run_bytes(job) < kMinLoopBytes ||
+         (run_step(job) < std::abs(job.table_stride) && job.slice.shape[job.slice.count - 2] >= 4);
+}
+
+Runs Share::runs(int64_t run, int64_t most) const {
   const int64_t pieces = pieces_per_run(job), position = pieces > 1 ? run / pieces : run;
   const int64_t start = (run - position * pieces) * kMaxRunBytes;
   const Offsets offsets = offsets_of(job.slice, job.slice.count - 1, position);
-  const int size = item_size(job.dtype);
-  Runs runs{{job.list ? job.list + offsets.from + start : nullptr, job.list_stride},
-            {job.table + offsets.to + start, job.table_stride},
-            std::min(kMaxRunBytes, job.run() * size - start),
-            false,
-            0,
-            0};
-  const int64_t slice_bytes = position_count(job.slice, job.slice.count) * size;
-  if (std::max(job.extent, job.count) * slice_bytes <= kMaxCachedBytes) return runs;
+  Runs runs{.list = {job.list ? job.list + offsets.from + start : nullptr, job.list_stride},
+            .table = {job.table + offsets.to + start, job.table_stride},
+            .bytes = std::min(kMaxRunBytes, run_bytes(job) - start),
+            .count = 1};
+  const int64_t slice_bytes = position_count(job.slice, job.slice.count) * item_size(job.dtype);
+  const int axis = job.slice.count - 2;
+  if (goes_across(job)) {
+    const bool is_close = run_step(job) < std::abs(job.table_stride);
+    if (!is_close)
+      most = std::min(most,
+                      std::max(kAcrossBytes / std::max<int64_t>(run_step(job), 1), kMinRunsAcross));
+    const int64_t length = job.slice.shape[axis];
+    runs.count = std::min({most, end_run - run, length - run % length});
+    runs.list_step = job.slice.from[axis], runs.table_step = job.slice.to[axis];
+    runs.prefetch = is_close && job.extent * slice_bytes > kMaxCachedBytes;
+    return runs;
+  }
+  const int64_t rows = takes_words() ? job.extent : std::max(job.extent, job.count);
+  if (rows * slice_bytes <= kMaxCachedBytes) return runs;
   runs.prefetch = true;
   if (job.slice.count > 1 && job.extent * std::abs(job.table_stride) <= kMaxRowBytes) {
-    runs.list_lead = job.slice.from[job.slice.count - 2];
-    runs.table_lead = job.slice.to[job.slice.count - 2];
+    runs.list_lead = job.slice.from[axis];
+    runs.table_lead = job.slice.to[axis];
   } else if (runs.bytes < kLineBytes) {
     runs.list_lead = kListLeadBytes / runs.bytes * job.list_stride;
   }
@@ -63,11 +86,15 @@ void index(const Indexing& job) {
   const int64_t runs = position_count(job.slice, job.slice.count - 1) * pieces_per_run(job);
   const int64_t entry_bytes =
       position_count(job.slice, job.slice.count) * item_size(job.dtype) + runs * kEntryBytes;
-  const int64_t grain = divide_up(kGrainBytes, entry_bytes);
-  const int64_t threads = std::clamp<int64_t>(job.count / grain, 1, thread_count());
   const Share all{job, 0, job.count, 0, job.extent, 0, runs};
+  if (static_cast<double>(job.count) * entry_bytes < 2 * kGrainBytes) {
+    return parallel_for(1, [&](int64_t) { work(all); });
+  }
+  const int64_t grain = divide_up(kGrainBytes, entry_bytes);
+  const int64_t threads =
+      std::min<double>(static_cast<double>(job.count) * entry_bytes / kGrainBytes, thread_count());
 
-  if (threads == 1 || runs >= kMinRunsPerThread * threads) {
+  if (runs >= kMinRunsPerThread * threads || runs % threads == 0) {
     return parallel_for(threads, [&](int64_t i) {
       Share own = all;
       own.first_run = share(runs, threads, i), own.end_run = share(runs, threads, i + 1);
@@ -78,6 +105,14 @@ void index(const Indexing& job) {
     return parallel_ranges(job.count, grain, [&](int64_t begin, int64_t end) {
       Share own = all;
       own.begin = begin, own.end = end;
+      work(own);
+    });
+  }
+  if (threads < kMinPickingThreads && all.takes_words() &&
+      job.extent * run_bytes(job) <= kMaxCachedBytes) {
+    return parallel_for(runs, [&](int64_t run) {
+      Share own = all;
+      own.first_run = run, own.end_run = run + 1;
       work(own);
     });
   }

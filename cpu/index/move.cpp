@@ -33,26 +33,40 @@ int64_t batch_entries(const Share& share) {
 }  // namespace
 
 void select_slices(const Share& share) {
+  if (share.takes_words()) {
+    return share.for_each_run([&](const Runs& runs) {
+      kernels().move_words(share.job, share.begin, share.end, runs, false);
+    });
+  }
   const int64_t batch = batch_entries(share);
   Picked picked = scratch_entries(batch);
   for (int64_t first = share.begin; first < share.end; first += batch) {
     picked.count = 0;
     share.pick(first, std::min(first + batch, share.end), picked);
-    for (int64_t run = share.first_run; run < share.end_run; ++run) {
-      kernels().move_slices(picked, share.runs(run), false);
-    }
+    share.for_each_run([&](const Runs& runs) { kernels().move_slices(picked, runs, false); });
   }
 }
 
 // Where repeats are common, the index is read backwards and only the first to arrive is moved.
 void write_slices(const Share& share) {
   const Indexing& job = share.job;
-  const int64_t run_bytes = std::min(job.run() * item_size(job.dtype), kMaxRunBytes);
+  const int64_t bytes = std::min(run_bytes(job), kMaxRunBytes);
   alignas(kLineBytes) char pattern[kMaxRunBytes];
-  for (int64_t i = 0; !job.list && i < run_bytes; i += sizeof job.value) {
+  for (int64_t i = 0; !job.list && i < bytes; i += sizeof job.value) {
     memcpy(pattern + i, job.value, sizeof job.value);
   }
-  const bool skips = skips_repeats(job, run_bytes * share.run_count());
+  const bool skips = skips_repeats(job, bytes * share.run_count());
+  const auto for_each_run = [&](const auto& move) {
+    share.for_each_run([&](Runs& runs) {
+      if (!job.list) runs.list = {pattern, 0}, runs.list_step = 0;
+      if (!job.list || (skips && share.run_count() == 1)) runs.list_lead = 0;
+      move(runs);
+    });
+  };
+  if (!skips && share.takes_words()) {
+    return for_each_run(
+        [&](const Runs& runs) { kernels().move_words(job, 0, job.count, runs, true); });
+  }
   int64_t unwritten = share.high - share.low;
   std::vector<uint64_t> marks(skips ? unwritten / 64 + 1 : 0);
 
@@ -66,12 +80,7 @@ void write_slices(const Share& share) {
       kernels().drop_marked(picked, share.low, marks.data());
       unwritten -= picked.count;
     }
-    for (int64_t run = share.first_run; run < share.end_run; ++run) {
-      Runs runs = share.runs(run);
-      if (!job.list) runs.list = {pattern, 0};
-      if (!job.list || (skips && share.run_count() == 1)) runs.list_lead = 0;
-      kernels().move_slices(picked, runs, true);
-    }
+    for_each_run([&](const Runs& runs) { kernels().move_slices(picked, runs, true); });
   }
 }
 

@@ -4,12 +4,13 @@
 namespace psm::cpu::PSM_ISA {
 namespace {
 
-// Adds a run of elements of type T, N lanes at a time.
-template <class T, int N>
+// Adds a run of elements of type T, or with `kOne` a single one.
+template <class T, bool kOne>
 struct Adder {
   static constexpr bool kIsBool = std::is_same_v<T, Bool>;
   using S = std::conditional_t<kIsBool, uint8_t, Stored<T>>;
   using L = std::conditional_t<std::is_integral_v<S>, S, double>;
+  static constexpr int N = kOne ? kParts<T> : kLanes<L>;
   using V = Vector<L, N>;
 
   Adder(const Indexing& job, int64_t bytes)
@@ -22,14 +23,14 @@ struct Adder {
   // Calls visit(lane, count) for each vector.
   template <class Visit>
   PSM_INLINE void for_each_vector(const Visit& visit) const {
-    if constexpr (N == 1) return visit(0, 1);
+    if constexpr (kOne) return visit(0, N);
     for (int64_t i = 0; i < whole; ++i) visit(i * N, N);
     visit(whole * N, rest);
   }
 
   PSM_INLINE static V load_terms(const char* run, int64_t lane, int count) {
     const char* const from = run + lane * sizeof(S);
-    if constexpr (N > 1) {
+    if constexpr (!kOne) {
       if (!__builtin_constant_p(count)) {
         return convert_lanes<L, N>(load_first<N>(reinterpret_cast<const S*>(from), count));
       }
@@ -67,12 +68,14 @@ struct Adder {
   PSM_INLINE void store(const char* old, char* to, int64_t lane, int count, V sum) const {
     const auto result = convert_lanes<Lane<S>, N>(plus(load_terms(old, lane, count), scaled(sum)));
     to += lane * sizeof(S);
-    if constexpr (is_16_bit_float<S>) {
+    if constexpr (is_16_bit_float<S> && kOne) {
+      write(to, cast<S>(result));
+    } else if constexpr (is_16_bit_float<S>) {
       float floats[kLanes<float>] = {};
       write(floats, result);
-      round_floats<S>(floats, floats, N == 1 ? 1 : kLanes<float>);
+      round_floats<S>(floats, floats, kLanes<float>);
       write_first(to, read<Vector<uint16_t, N>>(floats), count * sizeof(S));
-    } else if (__builtin_constant_p(count)) {
+    } else if (kOne || __builtin_constant_p(count)) {
       write(to, result);
     } else {
       write_first(to, result, count * sizeof(S));
@@ -87,11 +90,18 @@ struct Adder {
     });
   }
 
+  // The same bits as accumulate() and flush() give.
+  PSM_INLINE void add_alone(const char* from, char* to) const {
+    for_each_vector([&](int64_t lane, int count) PSM_ALWAYS_INLINE {
+      store(to, to, lane, count, plus(V{}, load_terms(from, lane, count)));
+    });
+  }
+
   PSM_INLINE bool is_zero(const char* totals) const {
-    if constexpr (N == 1) return read<V>(totals) == 0;
-    uint64_t bits = 0;
-    for (int64_t i = 0; i < (whole + 1) * kVectorBytes; i += sizeof bits)
-      bits |= read<uint64_t>(totals + i);
+    using Bits = std::conditional_t<kOne && std::is_integral_v<L>, L, uint64_t>;
+    Bits bits = 0;
+    for (size_t i = 0; i < (kOne ? 1 : whole + 1) * sizeof(V); i += sizeof bits)
+      bits |= read<Bits>(totals + i);
     return bits == 0;
   }
 
@@ -117,68 +127,98 @@ template <class Visit>
 PSM_INLINE void dispatch_adder(const Indexing& job, int64_t bytes, const Visit& visit) {
   dispatch_type(job.dtype, [&]<class Given>(Given) {
     using T = std::conditional_t<std::is_integral_v<Given>, Accumulator<Given>, Given>;
-    if constexpr (!is_complex<T>) {
-      if (bytes == sizeof(T)) return visit(Adder<T, 1>(job, bytes));
-    }
-    visit(Adder<T, kLanes<typename Adder<T, 2>::L>>(job, bytes));
+    bytes == sizeof(T) ? visit(Adder<T, true>(job, bytes)) : visit(Adder<T, false>(job, bytes));
   });
 }
 
-template <class T, int N>
-void add_runs(const Adder<T, N> adder, const Picked picked, const Runs runs, char* totals) {
+// A wrong guess of where a sum ends would cost more than all the rest, so unfinished sums are
+// stored too, aside.
+template <class T>
+void add_numbers(const Adder<T, true> adder, const Picked picked, const Runs runs) {
   const int64_t* const targets = picked.targets;
-  if constexpr (N == 1) {
-    // A wrong guess would cost more than all the rest, so unfinished sums are stored too, aside.
-    char aside[sizeof(T)];
-    typename Adder<T, N>::V sum{};
-    const auto goes_on = [&](int64_t i) { return -uint64_t{targets[i] == targets[i + 1]}; };
-    const auto place_of = [&](int64_t i) PSM_ALWAYS_INLINE {
-      const auto run = reinterpret_cast<uintptr_t>(runs.table[targets[i]]);
-      return reinterpret_cast<char*>(run ^
-                                     ((run ^ reinterpret_cast<uintptr_t>(aside)) & goes_on(i)));
-    };
-    for_each_entry<Length::word, 4>(
-        picked, runs, place_of, [&](int64_t i, char* to) PSM_ALWAYS_INLINE {
-          sum = adder.plus(sum, adder.load_terms(runs.list[picked.positions[i]], 0, 1));
-          adder.store(runs.table[targets[i]], to, 0, 1, sum);
-          sum = masked(sum, goes_on(i));
-        });
-  } else {
-    const auto place_of = [&](int64_t i) PSM_ALWAYS_INLINE { return runs.table[targets[i]]; };
-    for_each_entry<Length::any, 1>(picked, runs, place_of,
-                                   [&](int64_t i, char* to) PSM_ALWAYS_INLINE {
-                                     adder.accumulate(runs.list[picked.positions[i]], totals);
-                                     if (targets[i] != targets[i + 1]) adder.flush(totals, to);
-                                   });
-  }
+  char aside[sizeof(T)];
+  typename Adder<T, true>::V sum{};
+  const auto goes_on = [&](int64_t i) { return -uint64_t{targets[i] == targets[i + 1]}; };
+  const auto place_of = [&](int64_t i) PSM_ALWAYS_INLINE {
+    const auto run = reinterpret_cast<uintptr_t>(runs.table[targets[i]]);
+    return reinterpret_cast<char*>(run ^ ((run ^ reinterpret_cast<uintptr_t>(aside)) & goes_on(i)));
+  };
+  for_each_entry<Length::word, 4>(
+      picked, runs, place_of, [&](int64_t i, char* to) PSM_ALWAYS_INLINE {
+        sum = adder.plus(sum, adder.load_terms(runs.list[picked.positions[i]], 0, 1));
+        adder.store(runs.table[targets[i]], to, 0, 1, sum);
+        sum = masked(sum, goes_on(i));
+      });
 }
 
-template <class T, int N>
-void accumulate_runs(const Adder<T, N> adder, const Picked picked, const Runs runs) {
-  for_each_entry<N == 1 ? Length::word : Length::any, N == 1 ? 8 : 2>(
+template <class T, bool kOne>
+void add_runs(const Adder<T, kOne> adder, const Picked picked, const Runs runs, Rows totals) {
+  if constexpr (kOne && !is_complex<T>) {
+    if (runs.count == 1) return add_numbers(adder, picked, runs);
+  }
+  bool begins = true;
+  for_each_slice(picked, runs, [&](int64_t i, char* list, char* table) PSM_ALWAYS_INLINE {
+    const Rows from{list, runs.list_step}, to{table, runs.table_step};
+    const bool ends = picked.targets[i] != picked.targets[i + 1];
+    if (begins && ends) {
+      for (int64_t j = 0; j < runs.count; ++j) adder.add_alone(from[j], to[j]);
+      return;
+    }
+    for (int64_t j = 0; j < runs.count; ++j) adder.accumulate(from[j], totals[j]);
+    for (int64_t j = 0; ends && j < runs.count; ++j) adder.flush(totals[j], to[j]);
+    begins = ends;
+  });
+}
+
+template <class T, bool kOne>
+void accumulate_runs(const Adder<T, kOne> adder, const Picked picked, const Runs runs) {
+  for_each_entry<kOne ? Length::word : Length::any, kOne ? 8 : 2>(
       picked, runs, [&](int64_t i) PSM_ALWAYS_INLINE { return runs.table[picked.targets[i]]; },
       [&](int64_t i, char* totals)
           PSM_ALWAYS_INLINE { adder.accumulate(runs.list[picked.positions[i]], totals); });
 }
 
-// A total of zero would change nothing, and may be that of a slice which must not be touched.
-template <class T, int N>
-void flush_runs(const Adder<T, N> adder, int64_t low, int64_t high, const Runs runs, Rows totals) {
-  for (int64_t target = low; target < high; ++target) {
-    if (!adder.is_zero(totals[target])) adder.flush(totals[target], runs.table[target]);
+// A total of zero would change nothing, and may be that of a slice which must not be touched. The
+// others are listed as bits first, since a branch on each would often be guessed wrong.
+template <class T, bool kOne>
+void flush_runs(const Adder<T, kOne> adder, int64_t low, int64_t high, const Runs runs,
+                Rows totals) {
+  for (int64_t first = low; first < high; first += 64) {
+    uint64_t bits = 0;
+    if (kOne && first + 64 <= high) {
+      bits = nonzero_words<sizeof(typename Adder<T, true>::V)>(totals[first]);
+    } else {
+      for (int64_t i = lesser(first + 64, high); i > first;)
+        bits = 2 * bits + !adder.is_zero(totals[--i]);
+    }
+    for (; bits; bits &= bits - 1) {
+      const int64_t target = first + __builtin_ctzll(bits);
+      adder.flush(totals[target], runs.table[target]);
+    }
   }
 }
 
 }  // namespace
 
-void add_sorted(const Indexing& job, const Picked& picked, const Runs& runs, void* totals) {
+void add_sorted(const Indexing& job, const Picked& picked, const Runs& runs, int64_t totals_stride,
+                void* totals) {
   dispatch_adder(job, runs.bytes, [&](const auto& adder) {
-    add_runs(adder, picked, runs, static_cast<char*>(totals));
+    add_runs(adder, picked, runs, {static_cast<char*>(totals), totals_stride});
   });
 }
 
 void add_to_totals(const Indexing& job, const Picked& picked, const Runs& runs) {
   dispatch_adder(job, runs.bytes, [&](const auto& adder) { accumulate_runs(adder, picked, runs); });
+}
+
+void add_elements_to_totals(const Indexing& job, const Runs& runs) {
+  dispatch_adder(job, runs.bytes, [&]<class T, bool kOne>(const Adder<T, kOne> adder) {
+    if constexpr (kOne) {
+      for_each_word(job, 0, job.count, runs, [&](char* list, char* totals) PSM_ALWAYS_INLINE {
+        adder.accumulate(list, totals);
+      });
+    }
+  });
 }
 
 void add_totals(const Indexing& job, int64_t low, int64_t high, const Runs& runs, Rows totals) {

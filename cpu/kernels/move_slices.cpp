@@ -49,17 +49,33 @@ void move_runs(const Picked picked, const Runs runs, bool to_table) {
   constexpr Length kLength = kExact                 ? Length::word
                              : Bytes < kVectorBytes ? Length::within_line
                                                     : Length::any;
-  const auto place_of = [&](int64_t i) PSM_ALWAYS_INLINE { return to[targets[i]]; };
+  const auto move = [&](const char* source, char* target) PSM_ALWAYS_INLINE {
+    write(target, read<V>(source));
+    if constexpr (kExact) return;
+    for (int64_t j = Bytes; Bytes == kVectorBytes && j < last; j += Bytes) {
+      write(target + j, read<V>(source + j));
+    }
+    write(target + last, read<V>(source + last));
+  };
+  if (runs.count > 1) {
+    const int64_t from_step = to_table ? runs.list_step : runs.table_step;
+    const int64_t to_step = to_table ? runs.table_step : runs.list_step;
+    return for_each_slice(picked, runs, [&](int64_t, char* list, char* table) PSM_ALWAYS_INLINE {
+      const Rows source{to_table ? list : table, from_step},
+          target{to_table ? table : list, to_step};
+      _Pragma("GCC unroll 4") for (int64_t j = 0; j < runs.count; ++j) move(source[j], target[j]);
+    });
+  }
   for_each_entry<kLength, kExact ? 8 : 4>(
-      picked, runs, place_of, [&](int64_t i, char* target) PSM_ALWAYS_INLINE {
-        const char* const source = from[sources[i]];
-        write(target, read<V>(source));
-        if constexpr (kExact) return;
-        for (int64_t j = Bytes; Bytes == kVectorBytes && j < last; j += Bytes) {
-          write(target + j, read<V>(source + j));
-        }
-        write(target + last, read<V>(source + last));
-      });
+      picked, runs, [&](int64_t i) PSM_ALWAYS_INLINE { return to[targets[i]]; },
+      [&](int64_t i, char* target) PSM_ALWAYS_INLINE { move(from[sources[i]], target); });
+}
+
+template <int Bytes, bool kToTable>
+void move_words_of(const Targets& index, int64_t begin, int64_t end, const Runs& runs) {
+  for_each_word(index, begin, end, runs, [](char* list, char* table) PSM_ALWAYS_INLINE {
+    memcpy(kToTable ? table : list, kToTable ? list : table, Bytes);
+  });
 }
 
 template <int Bytes = kVectorBytes>
@@ -67,7 +83,7 @@ PSM_INLINE auto mover_for(int64_t bytes) {
   if constexpr (Bytes > 1) {
     if (bytes < Bytes) return mover_for<Bytes / 2>(bytes);
   }
-  return bytes == Bytes && Bytes <= 8 ? move_runs<Bytes, Bytes <= 8> : move_runs<Bytes, false>;
+  return bytes == Bytes ? move_runs<Bytes, is_word(Bytes)> : move_runs<Bytes, false>;
 }
 
 }  // namespace
@@ -80,6 +96,12 @@ void pick_slices(const Targets& index, int64_t begin, int64_t end, int64_t low, 
 
 void move_slices(const Picked& picked, const Runs& runs, bool to_table) {
   mover_for(runs.bytes)(picked, runs, to_table);
+}
+
+void move_words(const Targets& index, int64_t begin, int64_t end, const Runs& runs, bool to_table) {
+  dispatch_size(runs.bytes, [&]<int Size>(std::integral_constant<int, Size>) {
+    (to_table ? move_words_of<Size, true> : move_words_of<Size, false>)(index, begin, end, runs);
+  });
 }
 
 void drop_marked(Picked& picked, int64_t low, uint64_t* marks) {

@@ -381,6 +381,32 @@ PSM_INLINE int write_where_below(V key, L limit, V other, L* keys, L* others, L 
 #endif
 }
 
+// Bit i tells whether word i of 64 has a bit set.
+template <int Size>
+PSM_INLINE uint64_t nonzero_words(const char* words) {
+  uint64_t bits = 0;
+#ifdef __AVX512F__
+  if constexpr (Size <= 8) {
+    PSM_UNROLL
+    for (int i = 0; i < Size; ++i) {
+      const __m512i v = read<__m512i>(words + 64 * i);
+      const uint64_t mask = Size == 8   ? _mm512_test_epi64_mask(v, v)
+                            : Size == 4 ? _mm512_test_epi32_mask(v, v)
+                            : Size == 2 ? _mm512_test_epi16_mask(v, v)
+                                        : _mm512_test_epi8_mask(v, v);
+      bits |= mask << 64 / Size * i;
+    }
+    return bits;
+  }
+#endif
+  _Pragma("GCC unroll 8") for (int i = 63; i >= 0; --i) {
+    uint64_t halves[2] = {};
+    memcpy(halves, words + i * Size, Size);
+    bits = 2 * bits + ((halves[0] | halves[1]) != 0);
+  }
+  return bits;
+}
+
 // The lanes at(0), at(1), ...
 template <int N, class At>
 PSM_INLINE auto gather(const At& at) {

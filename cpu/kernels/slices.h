@@ -1,4 +1,4 @@
-// The loop over picked entries that the index kernels share.
+// The loops over entries that the index kernels share.
 #pragma once
 
 #include "cpu/kernels/simd.h"
@@ -51,6 +51,55 @@ PSM_INLINE void for_each_entry(const Picked& picked, const Runs& runs, const Pla
     for (int j = 0; j < kPlaces; ++j) visit(i + j, places[j]);
   }
   for (; i < count; ++i) visit(i, place_of(i));
+}
+
+// Calls visit(i, slice of the list, slice of the table) for each entry, when there are several
+// runs.
+template <class Visit>
+PSM_INLINE void for_each_slice(const Picked& picked, Runs runs, const Visit& visit) {
+  runs.bytes = (runs.count - 1) * (runs.table_step < 0 ? 0 : runs.table_step) + runs.bytes;
+  for_each_entry<Length::any, 1>(
+      picked, runs, [&](int64_t i) PSM_ALWAYS_INLINE { return runs.table[picked.targets[i]]; },
+      [&](int64_t i, char* table)
+          PSM_ALWAYS_INLINE { visit(i, runs.list[picked.positions[i]], table); });
+}
+
+// Calls visit(word of the list, word of the table) for the entries [begin, end) of the index
+// itself. Picking them first would cost as much as the visit.
+template <class Index, class Visit>
+PSM_INLINE void for_each_word(const Targets& index, int64_t begin, int64_t end, const Runs runs,
+                              const Visit& visit) {
+  constexpr int kPlaces = 8;
+  const Index* given = static_cast<const Index*>(index.index.data) + begin;
+  const int64_t extent = index.extent;
+  const auto wrapped = [&](int64_t target) { return target < 0 ? target + extent : target; };
+  const int64_t ahead = runs.table_lead ? 0 : kLinesAhead / 2;
+  const Rows fetched{runs.table.data + runs.table_lead, runs.table.stride};
+  char* list = runs.list[begin];
+  int64_t left = end - begin;
+  for (; left >= kPlaces; left -= kPlaces, given += kPlaces) {
+    if (runs.prefetch && left >= ahead + kPlaces) {
+      PSM_UNROLL
+      for (int j = 0; j < kPlaces; ++j) __builtin_prefetch(fetched[wrapped(given[ahead + j])]);
+    }
+    int64_t targets[kPlaces], signs = 0;
+    PSM_UNROLL
+    for (int j = 0; j < kPlaces; ++j) signs |= targets[j] = given[j];
+    if (PSM_SELDOM(signs < 0)) {
+      PSM_UNROLL
+      for (int j = 0; j < kPlaces; ++j) targets[j] = wrapped(targets[j]);
+    }
+    PSM_UNROLL
+    for (int j = 0; j < kPlaces; ++j, list += runs.list.stride) visit(list, runs.table[targets[j]]);
+  }
+  for (; left > 0; --left, list += runs.list.stride) visit(list, runs.table[wrapped(*given++)]);
+}
+
+template <class Visit>
+PSM_INLINE void for_each_word(const Targets& index, int64_t begin, int64_t end, const Runs& runs,
+                              const Visit& visit) {
+  if (index.index.wide) return for_each_word<int64_t>(index, begin, end, runs, visit);
+  for_each_word<int32_t>(index, begin, end, runs, visit);
 }
 
 }  // namespace psm::cpu::PSM_ISA

@@ -17,7 +17,8 @@ namespace psm::cpu::PSM_ISA {
   X(join) X(finish) X(copy) X(cast_numbers) X(swap_numbers) X(conjugate_numbers)                  \
   X(all_within) X(ascend)                                                                         \
   X(reduce_rows) X(reduce_columns) X(finish_totals)                                               \
-  X(pick_slices) X(drop_marked) X(move_slices) X(add_sorted) X(add_to_totals) X(add_totals)
+  X(pick_slices) X(drop_marked) X(move_slices) X(move_words)                                      \
+  X(add_sorted) X(add_to_totals) X(add_elements_to_totals) X(add_totals)
 // clang-format on
 
 PSM_EACH_KERNEL(PSM_DECLARE)
