@@ -29,6 +29,7 @@ def pytest_addoption(parser):
     parser.addoption("--large", action="store_true", help="also test sizes past 2^31")
     parser.addoption("--cases", type=int, default=2000, help="of the differential test, per place")
     parser.addoption("--seed", type=int, default=0, help="of the differential test's first case")
+    parser.addoption("--shard", default="0/1", help="I/N runs every Nth test, from number I on")
     parser.addoption(
         "--matrices",
         default=os.environ.get("PYSPARSEMM_MATRICES"),
@@ -40,13 +41,21 @@ def pytest_configure(config):
     for line in [
         "gpu: runs on a GPU",
         "resident: its operands are already on the GPU",
-        "kernels: reaches every tuned kernel; 'kernels and resident' suits compute-sanitizer",
+        "staged: its operands are copied to the GPU by the call",
+        "kernels: reaches every tuned kernel, so sanitizers and emulators should run it",
         "native_heap: counts, limits or forks memory and threads, which sanitizers change",
-        "large: needs --large, and up to 40 GB of memory",
+        "large: needs --large, and up to 60 GB of memory",
     ]:
         config.addinivalue_line("markers", line)
     if config.getoption("require_gpu") and not GPUS:
         raise pytest.UsageError("--require-gpu was given, but pysparsemm finds no GPU")
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config, items):
+    """For several processes where pytest-xdist cannot start them, as under compute-sanitizer."""
+    first, step = map(int, config.getoption("shard").split("/"))
+    items[:] = items[first::step]
 
 
 def pytest_runtest_setup(item):
@@ -77,7 +86,7 @@ def gpu(request):
 @pytest.fixture(
     params=[
         Place("cpu"),
-        *(pytest.param(Place(gpu), marks=pytest.mark.gpu) for gpu in GPUS),
+        *(pytest.param(Place(gpu), marks=[pytest.mark.gpu, pytest.mark.staged]) for gpu in GPUS),
         *(
             pytest.param(Place(gpu, resident=True), marks=[pytest.mark.gpu, pytest.mark.resident])
             for gpu in GPUS

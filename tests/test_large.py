@@ -74,9 +74,10 @@ def test_entries_past_2_to_31(device):
 
 
 @pytest.mark.large
-def test_a_transpose_of_entries_past_2_to_31(device):
+def test_a_transpose_of_entries_past_2_to_31():
+    """On a GPU, sorting so many entries takes 100 GB."""
     nnz = 2**31 + 2
     indices, values = np.zeros(nnz, np.int32), np.zeros(nnz, np.float16)
     values[[0, -2, -1]], indices[[0, -1]] = [1, 2, 3], 1
-    a = psm.SparseMatrix.from_csr([0, 2**30, nnz - 1, nnz], indices, values, (3, 2), device=device)
+    a = psm.SparseMatrix.from_csr([0, 2**30, nnz - 1, nnz], indices, values, (3, 2))
     assert_same(a.T @ np.float16([1, 10, 100]), [20, 301], np.float16)

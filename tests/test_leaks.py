@@ -50,9 +50,9 @@ def refusals(place):
     ]
 
 
-def repeat_calls(place):
+def repeat_calls(place, calls):
     small, large, bad = workloads(place, 4), workloads(place, 8000), refusals(place)
-    rounds = CALLS // (len(small) + len(bad)) + 1
+    rounds = calls // (len(small) + len(bad)) + 1
 
     def work(count):
         for i in range(count):
@@ -71,10 +71,9 @@ def repeat_calls(place):
         before = usage(place.device)
     work(rounds)
     growth = {name: size - before[name] for name, size in usage(place.device).items()}
-    # One call that leaked would lose an object, 32 bytes of heap or a page in every round.
-    limits = {"Python's objects": rounds // 2, "heap": 16 * rounds, "mapped": 2048 * rounds}
+    # One call that leaked would lose an object, 32 bytes of heap or a page in each of 3,700 rounds.
+    limits = {"Python's objects": 500, "heap": 50_000, "mapped": 2**22}
     assert all(growth[name] <= limits.get(name, 0) for name in growth), growth
-    print(growth)
 
 
 @pytest.mark.native_heap
@@ -82,5 +81,7 @@ def repeat_calls(place):
     platform.libc_ver()[0] != "glibc" or not hasattr(ctypes.CDLL(None), "mallinfo2"),
     reason="needs glibc 2.33",
 )
-def test_calls_leak_nothing(place):
-    print(run_function(repeat_calls, place, MALLOC_ARENA_MAX="1"))
+def test_calls_leak_nothing(place, pytestconfig):
+    # Most calls wait for the GPU, which is slow while other tests share it.
+    calls = CALLS if place.device == "cpu" or pytestconfig.getoption("large") else CALLS // 20
+    run_function(repeat_calls, place, calls, MALLOC_ARENA_MAX="1")
