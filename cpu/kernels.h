@@ -15,9 +15,6 @@ inline constexpr int kMaxTaskRows = 256;
 inline constexpr int kMaxTwins = 3;
 // The most entries in a SampleTask: their partial sums take a third of an L1 cache.
 inline constexpr int kMaxSamples = 256;
-// The widest totals for a ScatterTask. Beyond it, sorting the entries by row costs less than
-// loading and storing a row for each.
-inline constexpr int kMaxScatteredBytes = 128;
 // Rows that go through a tile in step. At two vectors each, they fill two FMA pipes of depth four.
 inline constexpr int kGroupRows = 4;
 // The narrowest row of a tile, and the unit of an index into one: x86 addressing scales it free.
@@ -95,13 +92,19 @@ struct EntryRange {
   int64_t first_line;  // For CSR and CSC: the major index of entry `begin`.
 };
 
-// totals[minor index] += value * b[major index], for each entry.
+// The indices [low, high).
+struct Bounds {
+  int64_t low, high;
+};
+
+// totals[minor index] += value * b[major index], for each entry within `rows`.
 struct ScatterTask {
   EntryRange entries;
+  Bounds rows;
   const void* values;
   Rows b, totals;
   bool prefetch;
-  // Entries are counted for each row, and carry(context, row) is called when a count wraps.
+  // For float32 totals, each of `rows` counts its entries, and calls carry when the count wraps.
   uint8_t* counts;
   void (*carry)(void* context, uint32_t row);
   void* context;
@@ -216,6 +219,8 @@ struct Kernels {
   bool (*all_within)(Indices indices, int64_t begin, int64_t end, int64_t lowest, int64_t extent);
   // Whether indices[i + 1] is at least indices[i] and 0, for each i in [begin, end).
   bool (*ascend)(Indices indices, int64_t begin, int64_t end);
+  // The closest around checked indices [begin, end), of which there is at least one.
+  Bounds (*bounds)(Indices indices, int64_t begin, int64_t end);
 
   void (*reduce_rows)(const Combination& how, const ReduceTask& task);
   void (*reduce_columns)(const Combination& how, const ReduceTask& task);

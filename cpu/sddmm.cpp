@@ -3,7 +3,7 @@
 #include "cpu/host.h"
 #include "cpu/memory.h"
 #include "cpu/pool.h"
-#include "cpu/structure.h"
+#include "cpu/row_order.h"
 
 namespace psm::cpu {
 

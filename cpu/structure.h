@@ -73,15 +73,7 @@ class EntryReader {
 // int32_t[nnz]: the major index of each entry.
 Buffer expand(const Structure& compressed);
 
-// A borrowed CSC or COO operand as CSR, with each row's entries in their stored order.
-class RowOrder {
- public:
-  // Changes `a` if that needs no copy of its entries, and returns whether it is now CSR.
-  bool apply_if_free(Structure& a);
-  void apply(SparseOperand& a, int item_size);
-
- private:
-  Buffer offsets_, columns_, values_;
-};
+// The first of `steps` steps from one index to the next that goes down, or -1.
+int64_t first_descent(Indices indices, int64_t steps);
 
 }  // namespace psm::cpu

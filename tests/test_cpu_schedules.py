@@ -27,6 +27,12 @@ def with_long_row(rng):
     return np.append(rows, [7] * 33_000), np.append(columns, np.arange(33_000) % 900), shape
 
 
+def banded_with_strays(rng):
+    rows, columns, shape = stencil(3400, range(-10, 11), 1)
+    strays = drawn(rng, *shape, 30)
+    return np.append(rows, strays[0]), np.append(columns, strays[1]), shape
+
+
 SCHEDULES = {
     "rows": lambda rng: drawn(rng, 500, 4000, 3000, row_skew=5),
     "ordered rows": lambda rng: drawn(rng, 33_000, 70, 40_000),
@@ -36,6 +42,8 @@ SCHEDULES = {
     "fives": lambda rng: stencil(60, range(-2, 3), 5),
     "long twins": lambda rng: uniform(rng, 11, 1100, 1),
     "long row": with_long_row,
+    "slabs": lambda rng: uniform(rng, 70, 3000, 0.5),
+    "band with strays": banded_with_strays,
 }
 
 
@@ -101,13 +109,23 @@ def test_every_width_stays_inside_its_arrays(csr, rng, dtype):
 def test_bits_follow_neither_threads_nor_addresses(csr, rng, set_threads):
     csr.data = rng.standard_normal(csr.nnz, np.float32)
     operands = [psm.SparseMatrix(csr), csr, csr.tocsc()]
-    for n in [1, 8, 32, 130, 1100][: 3 if csr.shape[0] > 2000 else None]:
+    for n in [1, 8, 32, 100, 130, 1100][: 4 if csr.shape[0] > 2000 else None]:
         b = rng.standard_normal((csr.shape[1], n), np.float32)
         seen = set()
         for threads, offset in [(1, 0), (2, 16), (5, 4), (64, 0)]:
             set_threads(threads)
             seen.add(b"".join(psm.spmm(a, shifted(b, offset)).tobytes() for a in operands))
         assert len(seen) == 1, f"n={n}"
+
+
+@pytest.mark.parametrize(("alpha", "beta"), [(1, 1), (2, 0), (3, -2)])
+@pytest.mark.parametrize("order", "CF")
+def test_every_schedule_scales_and_adds(csr, rng, alpha, beta, order):
+    for n in widths_for(csr)[::4] + [100]:
+        old, b = (small_integers(rng, (length, n)) for length in csr.shape)
+        for a in psm.SparseMatrix(csr), csr, csr.tocsc():
+            result = psm.spmm(a, b, alpha=alpha, beta=beta, out=old.copy(order))
+            assert (result == alpha * (csr @ b) + beta * old).all(), f"n={n}, {a!r}"
 
 
 @pytest.mark.parametrize("form", ["csr", "csc", "coo"])

@@ -32,4 +32,18 @@ bool ascend(Indices indices, int64_t begin, int64_t end) {
                        [](const auto* x, int64_t i) { return x[i + 1] | (x[i + 1] - x[i]); });
 }
 
+Bounds bounds(Indices indices, int64_t begin, int64_t end) {
+  const auto of = [&](const auto* x) -> Bounds {
+    int32_t least = INT32_MAX, most = 0;
+    for (int64_t i = begin; i < end; ++i) {
+      const auto index = static_cast<int32_t>(x[i]);
+      least = lesser(least, index);
+      most = index > most ? index : most;
+    }
+    return {least, most + 1};
+  };
+  return indices.wide ? of(static_cast<const int64_t*>(indices.data))
+                      : of(static_cast<const int32_t*>(indices.data));
+}
+
 }  // namespace psm::cpu::PSM_ISA

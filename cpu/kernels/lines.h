@@ -12,13 +12,14 @@ namespace psm::cpu::PSM_ISA {
 template <bool Unroll, class Start, class Step, class Ahead>
 PSM_INLINE void walk_lines(const EntryRange& range, bool prefetch, const Start& start,
                            const Step& step, const Ahead& ahead) {
-  const Structure& a = range.a;
-  LowWords minor(a.minor, range.begin);
-  const int64_t prefetch_end = prefetch ? a.nnz - kPrefetchDistance - 4 : 0;
-  for (int64_t e = range.begin, line = range.first_line; e < range.end; ++line) {
-    const bool single = a.format == PSM_COO;
-    const int64_t end = single ? e + 1 : lesser(a.major[line + 1], range.end);
-    const auto shared = start(single ? a.major[e] : line);
+  // Copies, which a step's stores cannot change, are not read again after each.
+  const Indices major = range.a.major;
+  const bool single = range.a.format == PSM_COO;
+  const int64_t stop = range.end, prefetch_end = prefetch ? range.a.nnz - kPrefetchDistance - 4 : 0;
+  LowWords minor(range.a.minor, range.begin);
+  for (int64_t e = range.begin, line = range.first_line; e < stop; ++line) {
+    const int64_t end = single ? e + 1 : lesser(major[line + 1], stop);
+    const auto shared = start(single ? major[e] : line);
     const auto take = [&]<int Count>() __attribute__((always_inline)) {
       for (; e + Count <= end; e = opaque(e + Count), minor.data += Count * minor.stride) {
         if (PSM_SELDOM(e < prefetch_end)) {

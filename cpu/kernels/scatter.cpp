@@ -8,7 +8,7 @@
 namespace psm::cpu::PSM_ISA {
 namespace {
 
-constexpr int kMaxVectors = kMaxScatteredBytes / kVectorBytes;
+constexpr int kMaxVectors = 8;
 
 template <class T, int N, int C>
 [[gnu::noinline]] void scatter_strip(const ScatterTask& task, int64_t first, int64_t last) {
@@ -17,17 +17,22 @@ template <class T, int N, int C>
   const Sum<T, N> sum({});
   const S* const values = static_cast<const S*>(task.values);
   const Rows totals{task.totals.data + first * sizeof(Lane<T>), task.totals.stride};
+  const Rows b{task.b.data + first * sizeof(S), task.b.stride};
+  const uint32_t low = task.rows.low, span = task.rows.high - low;
   uint8_t* const counts = task.counts;
 
   const auto load_b = [&](int64_t column) {
-    return Part::at(reinterpret_cast<const S*>(task.b[column]) + first, last);
+    return Part::at(reinterpret_cast<const S*>(b[column]), last);
   };
-  const auto add = [&](const Part& b, int64_t e, uint32_t row) __attribute__((always_inline)) {
+  const auto add = [&](const Part& line, int64_t e, uint32_t row) PSM_ALWAYS_INLINE {
+    if (PSM_SELDOM(row - low >= span)) return;
     Lane<T>* const target = reinterpret_cast<Lane<T>*>(totals[row]);
     Part total = Part::at(target, last);
-    total.add(sum, factor_at<T, N>(sum, values, e), b);
+    total.add(sum, factor_at<T, N>(sum, values, e), line);
     total.store(target, last);
-    if (PSM_SELDOM(++counts[row] == 0)) task.carry(task.context, row);
+    if constexpr (std::is_same_v<Lane<T>, float>) {
+      if (PSM_SELDOM(++counts[row - low] == 0)) task.carry(task.context, row);
+    }
   };
   walk_lines<(C <= 2)>(task.entries, task.prefetch, load_b, add,
                        [&](uint32_t row) { prefetch<sizeof(Part)>(totals[row]); });

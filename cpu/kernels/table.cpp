@@ -15,7 +15,7 @@ namespace psm::cpu::PSM_ISA {
   X(multiply_rows) X(fill_tile) X(multiply_tile) X(scatter) X(sample)                             \
   X(multiply_dense) X(spread)                                                                     \
   X(join) X(finish) X(copy) X(cast_numbers) X(swap_numbers) X(conjugate_numbers)                  \
-  X(all_within) X(ascend)                                                                         \
+  X(all_within) X(ascend) X(bounds)                                                               \
   X(reduce_rows) X(reduce_columns) X(finish_totals)                                               \
   X(pick_slices) X(drop_marked) X(move_slices) X(move_words)                                      \
   X(add_sorted) X(add_to_totals) X(add_elements_to_totals) X(add_totals)

@@ -1,16 +1,15 @@
-// The schedule for narrow sums over CSC and COO, in place: threads take parts of the entries, each
-// part adds into totals of its own, and those are then added in order.
+// The schedule for sums over CSC and COO, in place: each entry is added to its row of totals.
 //
-// A part costs a pass over all rows, so there are few unless the rows are long. Their number sets
-// the order of each sum, and so follows the matrix alone.
+// Threads take *parts* of the entries. Each has totals of its own, and those are then added in
+// order; so their number follows the matrix alone. A banded matrix is one part, and threads take
+// *ranges* of its rows instead: each visits only the chunks of entries that reach into its range.
 #include <bit>
 #include <cmath>
-#include <unordered_map>
-#include <utility>
 #include <vector>
 
 #include "cpu/memory.h"
 #include "cpu/pool.h"
+#include "cpu/spmm/carries.h"
 #include "cpu/spmm/output.h"
 #include "cpu/structure.h"
 
@@ -22,58 +21,25 @@ namespace {
 constexpr int64_t kMinSharedLength = 3, kLengthPerSquaredPart = 8, kMaxParts = 64;
 // Totals beyond an L2 cache are prefetched.
 constexpr int64_t kMinPrefetchedBytes = 1 << 20;
+// With wider rows of totals, sorting the entries costs less than loading and storing a row for
+// each. The rows of a band stay in cache, and may be wider.
+constexpr int64_t kMaxRowBytes = 128, kMaxBandedBytes = kNarrowSheetBytes;
+// In a banded matrix, all but a few of the samples lie this near to the diagonal.
+constexpr int64_t kSamples = 64, kMaxStrays = 2, kRowsPerReach = 16;
+// Entries whose rows are bounded together.
+constexpr int64_t kChunk = 256;
+// Rows are cleared this many bytes ahead of need, so that the kernel has long runs between.
+constexpr int64_t kClearedBytes = 128 << 10;
 
-// Float64 sums of the totals that long rows have set aside, so that no float32 chain is long.
-class Carries {
- public:
-  // With no lanes it does nothing.
-  Carries(Rows totals, int64_t lanes) : totals_(totals), lanes_(lanes) {}
-
-  void set_aside(uint32_t row) {
-    if (lanes_ == 0) return;
-    const auto [place, fresh] = places_.try_emplace(row, sums_.size());
-    if (fresh) sums_.resize(sums_.size() + lanes_);
-    double* const sum = &sums_[place->second];
-    float* const total = reinterpret_cast<float*>(totals_[row]);
-    for (int64_t i = 0; i < lanes_; ++i) sum[i] += std::exchange(total[i], 0.0f);
+bool is_banded(const Structure& a) {
+  // Smaller ones would not repay the searches.
+  if (a.format != PSM_CSC || a.nnz < 16 * kMinPieceWork) return false;
+  for (int64_t i = 0, strays = 0; i < kSamples; ++i) {
+    const int64_t entry = sample_position(i, a.nnz);
+    const int64_t distance = std::abs(a.minor[entry] - line_of(a, entry) * a.rows / a.columns);
+    if (distance * kRowsPerReach > a.rows && ++strays > kMaxStrays) return false;
   }
-
-  void bring_back() const {
-    for (const auto& [row, place] : places_) {
-      float* const total = reinterpret_cast<float*>(totals_[row]);
-      for (int64_t i = 0; i < lanes_; ++i)
-        total[i] = static_cast<float>(sums_[place + i] + total[i]);
-    }
-  }
-
- private:
-  const Rows totals_;
-  const int64_t lanes_;
-  std::unordered_map<uint32_t, size_t> places_;
-  std::vector<double> sums_;
-};
-
-// Sets contiguous `totals` to the sums of entries [begin, end).
-void accumulate(const Sheet& sheet, int64_t begin, int64_t end, Rows totals) {
-  const Structure& a = sheet.a.structure;
-  const psm_dtype dtype = sheet.job.dtype;
-  memset(totals.data, 0, a.rows * totals.stride);
-  std::vector<uint8_t> counts(a.rows);
-  const bool has_floats = kind_of(dtype) != Kind::integer && alignment_of(dtype) <= 4;
-  Structure by_columns = a;
-  if (a.format == PSM_COO) std::swap(by_columns.major, by_columns.minor);
-  Carries carries(totals, has_floats ? totals.stride / sizeof(float) : 0);
-  kernels().scatter(
-      sheet.job,
-      {.entries = {by_columns, begin, end, line_of(a, begin)},
-       .values = sheet.a.values,
-       .b = sheet.b,
-       .totals = totals,
-       .prefetch = a.rows * totals.stride > kMinPrefetchedBytes,
-       .counts = counts.data(),
-       .carry = [](void* self, uint32_t row) { static_cast<Carries*>(self)->set_aside(row); },
-       .context = &carries});
-  carries.bring_back();
+  return true;
 }
 
 // The square root balances the parts' passes over the rows against the threads left idle.
@@ -84,12 +50,102 @@ int64_t part_count(const Sheet& sheet) {
   return std::bit_floor<uint64_t>(std::clamp<int64_t>(sheet.work() / kMinPieceWork, 1, repaid));
 }
 
+// Sums into some rows of contiguous totals.
+class Adder {
+ public:
+  Adder(const Sheet& sheet, Rows totals, Bounds rows, bool prefetch)
+      : sheet_(sheet),
+        by_columns_(sheet.a.structure),
+        totals_(totals),
+        rows_(rows),
+        prefetch_(prefetch),
+        cleared_(rows.low),
+        counts_(rows.high - rows.low),
+        carries_(totals) {
+    if (by_columns_.format == PSM_COO) std::swap(by_columns_.major, by_columns_.minor);
+  }
+
+  // Entries [begin, end), which have no row from `reach` on.
+  void add(int64_t begin, int64_t end, int64_t reach) {
+    clear_until(reach);
+    kernels().scatter(
+        sheet_.job,
+        {.entries = {by_columns_, begin, end, line_of(by_columns_, begin)},
+         .rows = rows_,
+         .values = sheet_.a.values,
+         .b = sheet_.b,
+         .totals = totals_,
+         .prefetch = prefetch_,
+         .counts = counts_.data(),
+         .carry = [](void* self, uint32_t row) { static_cast<Carries*>(self)->set_aside(row); },
+         .context = &carries_});
+  }
+
+  void finish() {
+    clear_until(rows_.high);
+    carries_.bring_back();
+  }
+
+ private:
+  // As late as possible, so that the rows are still in cache for their entries.
+  void clear_until(int64_t row) {
+    row = std::clamp(row, cleared_, rows_.high);
+    memset(totals_[cleared_], 0, (row - cleared_) * totals_.stride);
+    cleared_ = row;
+  }
+
+  const Sheet& sheet_;
+  Structure by_columns_;  // Its minor indices are the rows, for COO too.
+  const Rows totals_;
+  const Bounds rows_;
+  const bool prefetch_;
+  int64_t cleared_;
+  std::vector<uint8_t> counts_;
+  Carries carries_;
+};
+
+void add_by_ranges(const Sheet& sheet, Rows totals) {
+  const Structure& a = sheet.a.structure;
+
+  const int64_t chunks = divide_up(a.nnz, kChunk);
+  const auto start_of = [&](int64_t chunk) { return std::min(chunk * kChunk, a.nnz); };
+  std::vector<Bounds> bounds(chunks);
+  parallel_ranges(chunks, kGrainBytes / sizeof(int32_t) / kChunk, [&](int64_t i, int64_t end) {
+    for (; i < end; ++i) bounds[i] = kernels().bounds(a.minor, start_of(i), start_of(i + 1));
+  });
+
+  const int64_t ranges = std::min<int64_t>(sheet.work() / (4 * kMinPieceWork), sheet.threads);
+  const auto cuts = balanced_cuts(ranges, a.rows, a.nnz, [&](int64_t e) { return a.minor[e]; });
+  parallel_for(ranges, [&](int64_t range) {
+    const Bounds rows{cuts[range], cuts[range + 1]};
+    const auto reaches = [&](int64_t i) {
+      return bounds[i].high > rows.low && bounds[i].low < rows.high;
+    };
+    Adder adder(sheet, totals, rows, false);
+    for (int64_t first = 0, end; first < chunks; first = end) {
+      end = first + 1;
+      if (!reaches(first)) continue;
+      const int64_t reach = bounds[first].high + kClearedBytes / totals.stride;
+      while (end < chunks && reaches(end) && bounds[end].high <= reach) ++end;
+      adder.add(start_of(first), start_of(end), reach);
+    }
+    adder.finish();
+  });
+}
+
 }  // namespace
+
+bool suits_entries(const Structure& a, const Product& job) {
+  const int64_t bytes = job.n * total_size(job.dtype);
+  return job.reduce == PSM_SUM &&
+         (bytes <= kMaxRowBytes || (bytes <= kMaxBandedBytes && is_banded(a)));
+}
 
 void multiply_by_entries(const Sheet& sheet) {
   const Structure& a = sheet.a.structure;
   const Output output(sheet);
-  const int64_t parts = part_count(sheet), stride = sheet.total_bytes();
+  const bool banded = is_banded(a);
+  const int64_t parts = banded ? 1 : part_count(sheet), stride = sheet.total_bytes();
   // The first part works in the result itself where it can.
   const bool direct = output.direct() && output.rows(0).stride == stride;
   const int64_t part_bytes = round_up(a.rows * stride, kLineBytes);
@@ -98,9 +154,15 @@ void multiply_by_entries(const Sheet& sheet) {
     return direct && part == 0 ? output.rows(0)
                                : Rows{storage->as<char>() + (part - direct) * part_bytes, stride};
   };
-  parallel_for(parts, [&](int64_t part) {
-    accumulate(sheet, share(a.nnz, parts, part), share(a.nnz, parts, part + 1), totals_of(part));
-  });
+  if (banded) {
+    add_by_ranges(sheet, totals_of(0));
+  } else {
+    parallel_for(parts, [&](int64_t part) {
+      Adder adder(sheet, totals_of(part), {0, a.rows}, part_bytes > kMinPrefetchedBytes);
+      adder.add(share(a.nnz, parts, part), share(a.nnz, parts, part + 1), a.rows);
+      adder.finish();
+    });
+  }
   if (direct && parts == 1) return;
 
   parallel_ranges(a.rows, kGrainBytes / (parts * stride), [&](int64_t first, int64_t end) {

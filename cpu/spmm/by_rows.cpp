@@ -4,7 +4,6 @@
 // tiled, the tiles give a row's first total, and the row kernel adds the loose entries to it.
 
 #include <mutex>
-
 #include <vector>
 
 #include "cpu/memory.h"
@@ -43,6 +42,9 @@ class RowProduct {
         output_(sheet),
         twins_(aids.twins),
         tiling_(aids.tiling),
+        // Tiles bring initial totals of their own, and the kernel for one column takes none.
+        adds_(output_.adds() && !tiling_ && sheet.job.n > 1),
+        direct_(output_.direct() || adds_),
         // Prefetching runs ahead in the stored order.
         order_(!sheet.b.prefetch && output_.block_rows() == kMaxTaskRows ? aids.order : nullptr) {}
 
@@ -97,7 +99,7 @@ class RowProduct {
   }
 
   void multiply_plain(int64_t begin, int64_t end) {
-    write_rows(begin, end, output_.direct() ? nullptr : thread_scratch(Output::kScratchBytes),
+    write_rows(begin, end, direct_ ? nullptr : thread_scratch(Output::kScratchBytes),
                [&](int64_t first, int count) { return stored_task(first, count); });
   }
 
@@ -137,7 +139,8 @@ class RowProduct {
         continue;
       }
       RowsTask task = task_for(first, static_cast<int>(stop - first));
-      task.to = output_.direct() ? output_.rows(first) : Rows{scratch, sheet_.total_bytes()};
+      task.to = direct_ ? output_.rows(first) : Rows{scratch, sheet_.total_bytes()};
+      if (adds_) task.initial = task.to;
       if (twins_) {
         multiply_twins(task, twins_ + first);
       } else if (a_.major[stop] - a_.major[first] < kMaxSkippingLength * task.rows &&
@@ -146,7 +149,7 @@ class RowProduct {
       } else {
         kernels().multiply_rows(sheet_.job, task);
       }
-      if (!output_.direct()) output_.write(first, task.rows, a_.major + first, scratch);
+      if (!direct_) output_.write(first, task.rows, a_.major + first, scratch);
     }
   }
 
@@ -190,6 +193,7 @@ class RowProduct {
   const Output output_;
   const uint8_t* const twins_;
   const Tiling* const tiling_;
+  const bool adds_, direct_;
   const uint8_t* const order_;
   std::mutex mutex_;
   std::vector<int64_t> long_rows_;

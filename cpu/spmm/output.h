@@ -16,6 +16,8 @@ class Output {
 
   // Whether totals are already elements of the result, so that kernels may store them in rows().
   bool direct() const { return direct_; }
+  // Whether they are once joined with those rows.
+  bool adds() const { return adds_; }
   Rows rows(int64_t first) const { return {out_.data + first * out_.row_stride, out_.row_stride}; }
   int block_rows() const { return block_rows_; }
 
@@ -26,7 +28,7 @@ class Output {
  private:
   const Product& job_;
   Grid out_;
-  bool plain_, direct_;
+  bool plain_, direct_, adds_;
   int block_rows_;
 };
 

@@ -1,4 +1,4 @@
-// The ways to multiply one sheet: a range of the columns of `b` and of the result.
+// The ways to multiply. Most take one *sheet*: a range of the columns of `b` and of the result.
 #pragma once
 
 #include <algorithm>
@@ -63,11 +63,17 @@ struct Sheet {
   RowsTask task(int rows, Indices offsets) const;
 };
 
+// For CSR, and for what suits_entries: cuts the product into sheets.
+void multiply_in_place(const SparseOperand& a, const Product& job);
+// For any other CSC or COO.
+void multiply_by_slabs(const SparseOperand& a, const Product& job);
+
 // For CSR.
 void multiply_by_rows(const Sheet& sheet, const Aids& aids);
 // The rows beyond kLongRow that multiply_by_rows leaves out.
 void multiply_long_rows(const Sheet& sheet, std::span<const int64_t> rows);
-// For sums over CSC and COO, with totals of at most kMaxScatteredBytes.
+// For the products of CSC and COO that it suits.
+bool suits_entries(const Structure& a, const Product& job);
 void multiply_by_entries(const Sheet& sheet);
 
 }  // namespace psm::cpu

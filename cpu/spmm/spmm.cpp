@@ -4,9 +4,9 @@
 // and the layout. Addresses and the thread count decide only what leaves that order alone.
 #include "cpu/host.h"
 #include "cpu/pool.h"
+#include "cpu/row_order.h"
 #include "cpu/spmm/plan.h"
 #include "cpu/spmm/schedules.h"
-#include "cpu/structure.h"
 
 namespace psm::cpu {
 namespace {
@@ -22,7 +22,9 @@ int64_t random_reads(const Structure& a, const Aids& aids) {
   return aids.tiling ? aids.tiling->loose : aids.twins ? a.nnz / kMaxTwins : a.nnz;
 }
 
-void multiply(const SparseOperand& a, const Product& job) {
+}  // namespace
+
+void multiply_in_place(const SparseOperand& a, const Product& job) {
   const Structure& structure = a.structure;
   const Aids aids(a, job);
   const int64_t reads = random_reads(structure, aids), size = total_size(job.dtype);
@@ -55,8 +57,6 @@ void multiply(const SparseOperand& a, const Product& job) {
   });
 }
 
-}  // namespace
-
 void spmm(const SparseOperand& given, const Product& given_job) {
   const auto* plan = static_cast<const HostPlan*>(given.plan);
   if (plan && plan->is_dense && given_job.reduce == PSM_SUM && multiply_as_dense(given, given_job))
@@ -65,11 +65,9 @@ void spmm(const SparseOperand& given, const Product& given_job) {
   Product job = given_job;
   Compaction used_rows;
   if (used_rows.apply(a.structure, false, job.b, job.n, job.dtype)) a.plan = nullptr;
-  const bool scatters =
-      job.reduce == PSM_SUM && job.n * total_size(job.dtype) <= kMaxScatteredBytes;
   RowOrder row_order;
-  if (!row_order.apply_if_free(a.structure) && !scatters) row_order.apply(a, item_size(job.dtype));
-  multiply(a, job);
+  const bool in_place = row_order.apply_if_free(a.structure) || suits_entries(a.structure, job);
+  in_place ? multiply_in_place(a, job) : multiply_by_slabs(a, job);
 }
 
 }  // namespace psm::cpu
