@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdlib>
+#include <optional>
 #include <utility>
 
 #include "core/jobs.h"
@@ -77,7 +78,10 @@ struct Contraction {
   bool conjugate[2];  // By operand, and only for complex types.
   psm_scalar alpha, beta;
   AxisGroup batch, rows, columns, depth;
+  // The host converts an input a block at a time, so there it may keep a type of its own.
+  std::optional<psm_dtype> own_types[2];
 
+  psm_dtype type_of(Operand x) const { return x == kOut ? dtype : own_types[x].value_or(dtype); }
   // The group that an input has for itself.
   const AxisGroup& side(Operand x) const { return x == kA ? rows : columns; }
   bool runs_along_depth(Operand x) const { return depth.step(x) < side(x).step(x); }
@@ -86,6 +90,7 @@ struct Contraction {
   void transpose() {
     std::swap(data[kA], data[kB]);
     std::swap(conjugate[kA], conjugate[kB]);
+    std::swap(own_types[kA], own_types[kB]);
     std::swap(rows, columns);
     for (AxisGroup* group : {&batch, &rows, &columns, &depth}) {
       for (int i = 0; i < group->count; ++i) {

@@ -153,12 +153,12 @@ void sort_axes(AxisGroup& group, Operand by) {
 }
 
 void fold(const Formula& formula, const Array (&arrays)[kOperands], Contraction& job) {
-  const int shift = std::countr_zero(static_cast<unsigned>(item_size(job.dtype)));
   for (int x = 0; x < kOperands; ++x) job.data[x] = arrays[x].data;
   for (const auto& [axes] : std::span(formula.indices, formula.count)) {
     const bool contracted = axes[kOut] == kAbsent;
     Axis axis{contracted ? formula.a.shape[axes[kA]] : formula.result.shape[axes[kOut]], {}};
     for (int x = 0; x < kOperands; ++x) {
+      const int shift = std::countr_zero(static_cast<unsigned>(item_size(job.type_of(Operand(x)))));
       if (axes[x] != kAbsent) axis.strides[x] = arrays[x].strides[axes[x]] >> shift;
     }
     // A batch that shares one operand is one taller or wider product.
@@ -191,13 +191,20 @@ void contract(Queue& queue, const Formula& formula, const psm_matmul_options& op
   accept_output(queue, out, formula.result, "out");
   if (size_of(out) == 0) return;
 
+  const auto type_for = [&](const psm_array& x) {
+    const bool keeps = queue.device == PSM_CPU && kind_of(job.dtype) != Kind::complex &&
+                       item_size(job.dtype) > 2 && item_size(x.dtype) < item_size(job.dtype);
+    return keeps ? x.dtype : job.dtype;
+  };
+  job.own_types[kA] = type_for(formula.a), job.own_types[kB] = type_for(formula.b);
   const auto is_in_the_way = [&](const psm_array& x) {
-    return may_overlap(x, out) && is_usable_once_aligned(queue, x, job.dtype);
+    return may_overlap(x, out) && is_usable_once_aligned(queue, x, type_for(x));
   };
   const bool in_place = is_usable_once_aligned(queue, out, job.dtype) &&
                         !is_in_the_way(formula.a) && !is_in_the_way(formula.b);
   const Array arrays[] = {
-      usable_in_order(queue, formula.a, job.dtype), usable_in_order(queue, formula.b, job.dtype),
+      usable_in_order(queue, formula.a, job.type_of(kA)),
+      usable_in_order(queue, formula.b, job.type_of(kB)),
       in_place ? aligned_room(queue, out) : allocate_in_order(queue, out, job.dtype)};
   if (arrays[kOut].owner && !equals(job.beta, 0)) copy(queue, out, arrays[kOut]);
   fold(formula, arrays, job);

@@ -12,10 +12,13 @@ target_sources(psm PRIVATE matmul/blocking.cpp matmul/inputs.cpp matmul/matmul.c
 set(explicit_kernels kernels/column.cpp kernels/copy.cpp kernels/rows.cpp kernels/sample.cpp kernels/scatter.cpp
                      kernels/panels.cpp kernels/tiles.cpp)
 set(looping_kernels kernels/check.cpp kernels/results.cpp kernels/totals.cpp)
-list(APPEND explicit_kernels kernels/add_slices.cpp kernels/move_slices.cpp kernels/reduce.cpp)
+list(APPEND explicit_kernels kernels/dots.cpp kernels/pairs.cpp kernels/add_slices.cpp kernels/move_slices.cpp kernels/reduce.cpp)
 set_source_files_properties(
   ${explicit_kernels} PROPERTIES COMPILE_OPTIONS "-O2;-fno-tree-vectorize;-ffp-contract=fast")
 set_source_files_properties(${looping_kernels} PROPERTIES COMPILE_OPTIONS "-O3;-ffp-contract=off")
+# Several loops flush the same totals, and which one does depends on the threads.
+set_source_files_properties(
+  kernels/add_slices.cpp PROPERTIES COMPILE_OPTIONS "-O2;-fno-tree-vectorize;-ffp-contract=off")
 # Unless told that nothing traps, GCC vectorises no loop that chooses between two conversions.
 list(APPEND looping_kernels kernels/cast.cpp)
 set_source_files_properties(kernels/cast.cpp PROPERTIES COMPILE_OPTIONS "-O3;-fno-trapping-math")
@@ -37,5 +40,6 @@ if(PSM_X86_64)
   # GCC's generic tuning parks pointers in vector registers, which chains one row to the next.
   set(avx2 -mavx2 -mfma -mf16c -mbmi -mbmi2 -mtune=haswell)
   add_kernels(avx2 ${avx2})
-  add_kernels(avx512 ${avx2} -mavx512f -mavx512vl -mavx512bw -mavx512dq)
+  # Compilers use the bfloat16 instructions only where told to, which is behind a check of its own.
+  add_kernels(avx512 ${avx2} -mavx512f -mavx512vl -mavx512bw -mavx512dq -mavx512bf16)
 endif()

@@ -47,7 +47,8 @@ void convert_block(const Conversion& job, Grid from, Grid to, int64_t rows, int6
     source = before;
   }
   char* const target = is_flat(to, to_size) ? to.data : after;
-  kernels().cast_numbers(job.from.dtype, source, job.to.dtype, target, count);
+  kernels().cast_numbers(job.from.dtype, {const_cast<char*>(source), 0}, job.to.dtype, {target, 0},
+                         1, count);
   if (job.to.byte_swapped) kernels().swap_numbers(job.to.dtype, target, target, count);
   if (target == after) {
     kernels().copy({after, columns * to_size, to_size}, to, rows, columns, to_size);

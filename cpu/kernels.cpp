@@ -45,6 +45,16 @@ const Kernels& kChosen = choose();
 
 const Kernels& kernels() { return kChosen; }
 
+bool has_fast_pairs() {
+#ifdef __x86_64__
+  // The gain has been measured only on AMD's processors.
+  return kChosen.vector_bytes == 64 && __builtin_cpu_supports("avx512bf16") &&
+         __builtin_cpu_is("amd");
+#else
+  return false;
+#endif
+}
+
 }  // namespace psm::cpu
 
 const char* psm::instruction_set() { return cpu::kernels().name; }

@@ -137,22 +137,15 @@ PSM_INLINE constexpr int panel_bytes(int vector_bytes) {
   return vector_bytes * (vector_bytes == 64 ? 4 : 2);
 }
 
-// to[member] = a[member] @ b[member], plus `to` if it `adds`. Sizes count real lanes, and are above
-// zero. `b` is read in whole vectors, its panels `panel_stride` bytes apart; but for dot products
-// it is transposed, and read no further than its rows go.
+// to[member] = a[member] @ b[member], plus `to` if it `adds`. Sizes are above zero, and the
+// elements are accumulators. `b` is read in whole vectors, its panels `panel_stride` bytes apart;
+// but for dot products it is transposed, and read no further than its rows go.
 struct DenseTask {
   int members, rows, depth, columns;
   Stack a, b, to;
   int64_t panel_stride;
-  bool as_dots, adds;
-};
-
-// Widens rows of 16-bit floats. Of a row of complex numbers it makes two: (real, imag) times
-// signs[0], and (imag, real) times signs[1].
-struct SpreadTask {
-  Rows from, to;
-  int rows, columns;
-  int8_t signs[2][2];
+  Rows last_panel;  // If set, a copy of a last panel that is not full, for a single member.
+  bool adds, conjugate_a, conjugate_b;
 };
 
 // Vectors that a reduction joins among themselves before it joins them to a total.
@@ -200,7 +193,14 @@ struct Kernels {
   void (*scatter)(const Product& job, const ScatterTask& task);
   void (*sample)(psm_dtype dtype, int64_t n, const SampleTask& task);
   void (*multiply_dense)(psm_dtype dtype, const DenseTask& task);
-  void (*spread)(psm_dtype dtype, const SpreadTask& task);
+  void (*multiply_dots)(psm_dtype dtype, const DenseTask& task);
+  // As multiply_dense, where each element of a and b is a pair of bfloat16 numbers that are
+  // neighbours in the depth. Only for a processor with has_fast_pairs(), and numbers that
+  // suit_pairs.
+  void (*multiply_pairs)(const DenseTask& task);
+  bool (*suit_pairs)(Rows numbers, int rows, int columns);
+  // Interleaves each two rows of 16-bit numbers. An odd one is paired with zeros.
+  void (*pair_rows)(Rows from, Rows to, int rows, int columns);
 
   // Joins other[i] to totals[i].
   void (*join)(const Product& job, void* totals, const void* other, int64_t count);
@@ -211,7 +211,7 @@ struct Kernels {
 
   void (*copy)(Grid from, Grid to, int64_t rows, int64_t columns, int item_size);
   // On contiguous numbers of any alignment. The last two may work in place.
-  void (*cast_numbers)(psm_dtype from_type, const char* from, psm_dtype to_type, char* to,
+  void (*cast_numbers)(psm_dtype from_type, Rows from, psm_dtype to_type, Rows to, int64_t rows,
                        int64_t count);
   void (*swap_numbers)(psm_dtype dtype, const char* from, char* to, int64_t count);
   void (*conjugate_numbers)(psm_dtype dtype, const char* from, char* to, int64_t count);
@@ -252,5 +252,7 @@ struct Kernels {
 
 // Those of the widest instruction set that the processor has and PYSPARSEMM_ISA allows.
 const Kernels& kernels();
+// Whether multiply_pairs is there, and twice as fast as float32.
+bool has_fast_pairs();
 
 }  // namespace psm::cpu

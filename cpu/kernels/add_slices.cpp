@@ -55,8 +55,7 @@ struct Adder {
   PSM_INLINE V scaled(V sum) const {
     if (!scales) return sum;
     if constexpr (is_complex<T>) {
-      const V signs = shuffle<N, [](int i) { return i % 2 * N; }>(V{} - 1, V{} + 1);
-      return sum * real + swap_pairs<N>(sum) * signs * imag;
+      return sum * real + swap_pairs<N>(sum) * alternate<N>(-imag, imag);
     } else if constexpr (N == 1 && std::is_integral_v<L>) {
       return uint64_t{sum} * real;
     } else {
@@ -92,6 +91,20 @@ struct Adder {
 
   // The same bits as accumulate() and flush() give.
   PSM_INLINE void add_alone(const char* from, char* to) const {
+    if constexpr (std::is_same_v<S, float>) {
+      // A sum of two floats rounds alike, whether or not it passes through a double.
+      using F = Vector<float, kOne ? N : 2 * N>;
+      const int64_t bytes = kOne ? sizeof(F) : (whole * N + rest) * sizeof(S);
+      if (!scales) {
+        int64_t i = 0;
+        for (; i + int64_t{sizeof(F)} <= bytes; i += sizeof(F))
+          write(to + i, read<F>(to + i) + (read<F>(from + i) + 0.0f));
+        if (i == bytes) return;
+        return write_first(
+            to + i, read_first<F>(to + i, bytes - i) + (read_first<F>(from + i, bytes - i) + 0.0f),
+            bytes - i);
+      }
+    }
     for_each_vector([&](int64_t lane, int count) PSM_ALWAYS_INLINE {
       store(to, to, lane, count, plus(V{}, load_terms(from, lane, count)));
     });
@@ -178,15 +191,40 @@ void accumulate_runs(const Adder<T, kOne> adder, const Picked picked, const Runs
           PSM_ALWAYS_INLINE { adder.accumulate(runs.list[picked.positions[i]], totals); });
 }
 
+// Flushes those of 64 neighbouring numbers whose bits are set, a vector at a time.
+template <class T>
+PSM_INLINE void flush_numbers(const Adder<T, false>& adder, uint64_t bits, char* totals,
+                              char* table) {
+  using A = Adder<T, false>;
+  constexpr int N = A::N;
+  PSM_UNROLL
+  for (int i = 0; i < 64; i += N) {
+    char* const total = totals + i * sizeof(typename A::L);
+    change_lanes<Vector<T, N>>(table + i * sizeof(T), bits >> i, [&](auto old) PSM_ALWAYS_INLINE {
+      return convert_lanes<T, N>(convert_lanes<typename A::L, N>(old) +
+                                 adder.scaled(read<typename A::V>(total)));
+    });
+    write(total, typename A::V{});
+  }
+}
+
 // A total of zero would change nothing, and may be that of a slice which must not be touched. The
 // others are listed as bits first, since a branch on each would often be guessed wrong.
 template <class T, bool kOne>
-void flush_runs(const Adder<T, kOne> adder, int64_t low, int64_t high, const Runs runs,
-                Rows totals) {
+void flush_runs(const Indexing& job, const Adder<T, kOne> adder, int64_t low, int64_t high,
+                const Runs runs, Rows totals) {
   for (int64_t first = low; first < high; first += 64) {
     uint64_t bits = 0;
     if (kOne && first + 64 <= high) {
       bits = nonzero_words<sizeof(typename Adder<T, true>::V)>(totals[first]);
+      if constexpr (kHasChangeLanes && std::is_arithmetic_v<T>) {
+        if (runs.table.stride == sizeof(T)) {
+          if (bits)
+            flush_numbers(Adder<T, false>(job, kVectorBytes), bits, totals[first],
+                          runs.table[first]);
+          continue;
+        }
+      }
     } else {
       for (int64_t i = lesser(first + 64, high); i > first;)
         bits = 2 * bits + !adder.is_zero(totals[--i]);
@@ -223,7 +261,7 @@ void add_elements_to_totals(const Indexing& job, const Runs& runs) {
 
 void add_totals(const Indexing& job, int64_t low, int64_t high, const Runs& runs, Rows totals) {
   dispatch_adder(job, runs.bytes,
-                 [&](const auto& adder) { flush_runs(adder, low, high, runs, totals); });
+                 [&](const auto& adder) { flush_runs(job, adder, low, high, runs, totals); });
 }
 
 }  // namespace psm::cpu::PSM_ISA

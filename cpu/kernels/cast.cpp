@@ -84,17 +84,25 @@ PSM_INLINE Steps steps_of() {
 
 }  // namespace
 
-void cast_numbers(psm_dtype from_type, const char* from, psm_dtype to_type, char* to,
+void cast_numbers(psm_dtype from_type, Rows from, psm_dtype to_type, Rows to, int64_t rows,
                   int64_t count) {
-  if (from_type == to_type) return void(memcpy(to, from, count * kTypes[to_type].size));
+  const int from_size = kTypes[from_type].size, to_size = kTypes[to_type].size;
+  if (from.stride == count * from_size && to.stride == count * to_size) count *= rows, rows = 1;
   const Steps steps = dispatch_type(from_type, [&]<class From>(From) {
     return dispatch_type(to_type, []<class To>(To) { return steps_of<From, To>(); });
   });
-  if (!steps.second) return steps.first(from, to, count);
-  alignas(kLineBytes) char floats[kChunk * sizeof(float)];
-  for (int64_t i = 0; i < count; i += kChunk) {
-    steps.first(from + i * kTypes[from_type].size, floats, lesser(kChunk, count - i));
-    steps.second(floats, to + i * kTypes[to_type].size, lesser(kChunk, count - i));
+  for (int64_t row = 0; row < rows; ++row) {
+    if (from_type == to_type) {
+      memcpy(to[row], from[row], count * to_size);
+    } else if (!steps.second) {
+      steps.first(from[row], to[row], count);
+    } else {
+      alignas(kLineBytes) char floats[kChunk * sizeof(float)];
+      for (int64_t i = 0; i < count; i += kChunk) {
+        steps.first(from[row] + i * from_size, floats, lesser(kChunk, count - i));
+        steps.second(floats, to[row] + i * to_size, lesser(kChunk, count - i));
+      }
+    }
   }
 }
 

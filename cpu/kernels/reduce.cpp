@@ -27,7 +27,7 @@ struct Lanes {
     if constexpr (P == 1) {
       return splat<N>(Reducer::identity());
     } else {
-      return shuffle<N, [](int i) { return i % 2 * N; }>(splat<N>(Reducer::identity().real), V{});
+      return alternate<N>(Reducer::identity().real, L{});
     }
   }
 

@@ -115,6 +115,23 @@ PSM_INLINE V swap_pairs(V v) {
   return shuffle<N, [](int i) { return i ^ 1; }>(v, v);
 }
 
+// even, odd, even, ...
+template <int N, class L>
+PSM_INLINE Vector<L, N> alternate(L even, L odd) {
+  return shuffle<N, [](int i) { return i % 2 * N; }>(splat<N>(even), splat<N>(odd));
+}
+
+// Each lane of x and y holds two bfloat16 numbers. Only where has_fast_pairs().
+template <class V>
+PSM_INLINE V add_pair_products(V sum, V x, V y) {
+#ifdef __AVX512BF16__
+  if constexpr (sizeof(V) == 64) sum = _mm512_dpbf16_ps(sum, __m512bh(x), __m512bh(y));
+  if constexpr (sizeof(V) == 32) sum = _mm256_dpbf16_ps(sum, __m256bh(x), __m256bh(y));
+  if constexpr (sizeof(V) == 16) sum = _mm_dpbf16_ps(sum, __m128bh(x), __m128bh(y));
+#endif
+  return sum;
+}
+
 template <int N, class V>
 PSM_INLINE auto sum_lanes(V v) {
   if constexpr (N == 2) {
@@ -378,6 +395,21 @@ PSM_INLINE int write_where_below(V key, L limit, V other, L* keys, L* others, L 
     count += std::make_unsigned_t<L>(offset[i]) < std::make_unsigned_t<L>(limit);
   }
   return count;
+#endif
+}
+
+// Replaces the lanes at `place` whose bits are set with change(lanes), and touches no others.
+inline constexpr bool kHasChangeLanes = kVectorBytes == 64;
+template <class V, class Change>
+PSM_INLINE void change_lanes(char* place, uint64_t lanes, const Change& change) {
+#ifdef __AVX512F__
+  constexpr uint64_t kBytes = (uint64_t{1} << sizeof(V{}[0])) - 1;
+  const uint64_t mask = _pdep_u64(lanes, ~uint64_t{0} / kBytes) * kBytes;
+  if constexpr (sizeof(V) == 64) {
+    _mm512_mask_storeu_epi8(place, mask, __m512i(change(V(_mm512_maskz_loadu_epi8(mask, place)))));
+  } else {
+    _mm256_mask_storeu_epi8(place, mask, __m256i(change(V(_mm256_maskz_loadu_epi8(mask, place)))));
+  }
 #endif
 }
 

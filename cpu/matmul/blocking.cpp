@@ -1,19 +1,28 @@
 #include "cpu/matmul/blocking.h"
 
+#include <atomic>
+
+#include "cpu/memory.h"
 #include "cpu/pool.h"
 
 namespace psm::cpu {
 namespace {
 
-// Up to this many columns, lanes are better spent on the depth, if it has this many bytes.
-constexpr int64_t kMaxDotColumns = 3, kMinDotBytes = 64;
+// Up to this many columns, lanes are better spent on the depth, if it has this many bytes for
+// each; or a quarter of that for one, where enough rows add up their lanes together.
+constexpr int64_t kMaxDotColumns = 3, kMinDotBytes = 64, kMinSharingRows = 8;
 // A side up to this long is thin, if the depth is some times longer: reading the other operand
 // then takes most of the time, so it should be read where it is.
 constexpr int64_t kThinSide = 32, kThinDepthRatio = 4;
-// Lanes of depth in a block. A tile's rows of a take a quarter of the L1 cache at most.
+// The depth of a block. A tile's rows of a take a quarter of the L1 cache at most.
 constexpr int64_t kBlockDepth = 256;
 // Rows of a wide b that are read in place at once: as many as the processor can prefetch.
 constexpr int64_t kStreamedDepth = 8;
+// A smaller b is in the L2 caches, where the order of reading matters less than the number of
+// blocks.
+constexpr int64_t kMinStreamedBytes = 2 << 20;
+// With shorter sides, the instruction for pairs does not repay checking the numbers for it.
+constexpr int64_t kMinPairedSide = 48;
 // With kBlockDepth, a block of b fills half of a 1 MB L2 cache.
 constexpr int64_t kBlockRowBytes = 2048;
 // Packing b takes about 1% of the time of this many rows.
@@ -24,13 +33,46 @@ constexpr int64_t kBandUnit = 48;
 constexpr int64_t kBandBytes = 32 << 10;
 // Work counts bytes of sums multiplied, plus kMoveCost for each byte read or written. This much
 // takes a few microseconds, which repays handing it to a thread.
-constexpr int64_t kMinPieceWork = 1 << 20, kMoveCost = 8;
+constexpr int64_t kMinPieceWork = 2 << 20, kMoveCost = 8;
 // The depth is split only into long parts, whose sums together are small enough to stay in cache.
 constexpr int64_t kMinPartDepth = 1024, kMaxParts = 256, kMaxPartialBytes = 1 << 20;
 
 // The size of the fewest even steps of at most `most`, in multiples of `unit`.
 int64_t even_step(int64_t size, int64_t most, int64_t unit) {
   return std::min(size, round_up(divide_up(size, divide_up(size, most)), unit));
+}
+
+bool suits_pairs(const Contraction& job, Operand x) {
+  const bool along_depth = job.runs_along_depth(x);
+  const AxisGroup &rows = along_depth ? job.side(x) : job.depth,
+                  &columns = along_depth ? job.depth : job.side(x);
+  const View view(job, x, rows, columns);
+  const int64_t width = std::min<int64_t>(columns.size, kMaxBlockSide);
+  const int64_t height = std::min<int64_t>(kGrainBytes / sizeof(BFloat16) / width, kMaxBlockSide);
+  const int64_t bands = divide_up(rows.size, height);
+  std::atomic<bool> suits = true;
+  parallel_for(job.batch.size * bands, [&](int64_t i) {
+    const int64_t top = i % bands * height;
+    in_steps({0, columns.size}, width, [&](Range range) {
+      const Block block{{i / bands, 1}, {top, std::min(height, rows.size - top)}, range};
+      const auto own = view.in_place(block);
+      const Stack numbers = own ? *own : view.packed(block, thread_scratch(kGrainBytes));
+      if (!kernels().suit_pairs(numbers.first, block.rows.size, range.size)) suits = false;
+    });
+  });
+  return suits;
+}
+
+// The choice is for the whole product, since its blocks depend on the number of threads.
+Blocking::Kernel choose_kernel(const Contraction& job, int total_size) {
+  const int64_t m = job.rows.size, n = job.columns.size, k = job.depth.size;
+  const int64_t least_bytes = n == 1 && m >= kMinSharingRows ? kMinDotBytes / 4 : kMinDotBytes * n;
+  if (n <= kMaxDotColumns && k * total_size >= least_bytes && job.runs_along_depth(kA)) {
+    return Blocking::Kernel::dots;
+  }
+  const bool pairs = job.dtype == PSM_BFLOAT16 && std::min({m, n, k}) >= kMinPairedSide &&
+                     has_fast_pairs() && suits_pairs(job, kA) && suits_pairs(job, kB);
+  return pairs ? Blocking::Kernel::pairs : Blocking::Kernel::tiles;
 }
 
 // Vectors run along the columns, so those should be what `out` has closest, unless the layout of
@@ -47,23 +89,23 @@ bool should_transpose(const Contraction& job) {
 }  // namespace
 
 Blocking::Blocking(Contraction& job, int threads)
-    : lanes(kind_of(job.dtype) == Kind::complex ? 2 : 1),
-      total_size(std::max(item_size(job.dtype), 4)),
+    : total_size(std::max(item_size(job.dtype), 4)),
       panel(panel_bytes(kernels().vector_bytes) / total_size) {
   if (should_transpose(job)) job.transpose();
   const int64_t batch = job.batch.size, m = job.rows.size, n = job.columns.size;
   const int64_t k = std::max<int64_t>(job.depth.size, 1);
+  const int lanes = kind_of(job.dtype) == Kind::complex ? 2 : 1;
   const auto work_of = [&](double rows, double columns, double terms) {
     const double moved = rows * terms + terms * columns + rows * columns;
     return (rows * columns * terms * lanes + kMoveCost * moved) * total_size;
   };
 
-  as_dots = n <= kMaxDotColumns && k * total_size >= kMinDotBytes * n && job.runs_along_depth(kA);
-  const bool streams_b = m <= kThinSide / 2 && n > 2 * panel && !job.runs_along_depth(kB);
-  const int64_t deepest = as_dots     ? kMaxBlockSide
-                          : streams_b ? kStreamedDepth
-                                      : kBlockDepth / lanes;
-  depth = as_dots ? std::min(k, deepest) : even_step(k, deepest, 8);
+  kernel = choose_kernel(job, total_size);
+  streams_b = m <= kThinSide / 2 && n > 2 * panel && !job.runs_along_depth(kB) &&
+              1.0 * batch * k * n * total_size >= kMinStreamedBytes;
+  depth = kernel == Kernel::dots    ? std::min<int64_t>(k, kMaxBlockSide)
+          : kernel == Kernel::pairs ? even_step(k, 2 * kBlockDepth, 8)
+                                    : even_step(k, streams_b ? kStreamedDepth : kBlockDepth, 8);
   const double work = batch * work_of(m, n, k);
   const int64_t most_pieces = std::clamp(work / kMinPieceWork, 1.0, 0x1p40);
   const int64_t parts = std::min(
@@ -72,11 +114,12 @@ Blocking::Blocking(Contraction& job, int threads)
 
   width = even_step(n, streams_b ? kMaxBlockSide : kBlockRowBytes / total_size, panel);
   height = even_step(m, kMaxHeight, kBandUnit);
-  const int64_t member_bytes = (m * k + k * n * lanes + m * n) * total_size;
+  const int64_t member_bytes = (m * k + k * n + m * n) * total_size;
   const bool is_whole = height == m && width == n && depth == k;
-  members = is_whole ? std::clamp<int64_t>(kBandBytes / member_bytes, 1,
-                                           std::min<int64_t>(batch, kMaxBlockSide))
-                     : 1;
+  members = is_whole && kernel != Kernel::pairs
+                ? std::clamp<int64_t>(kBandBytes / member_bytes, 1,
+                                      std::min<int64_t>(batch, kMaxBlockSide))
+                : 1;
 
   // Cut the longer side further until the threads have equal shares, or many pieces each.
   const int64_t wanted = std::min<int64_t>(threads, most_pieces);

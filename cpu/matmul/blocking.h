@@ -10,12 +10,12 @@ struct Blocking {
   // May transpose `job`. `threads` affects nothing that could change a bit.
   Blocking(Contraction& job, int threads);
 
-  int lanes;       // In an element: two if it is complex.
-  int total_size;  // The bytes of its accumulator.
+  int total_size;  // The bytes of an element's accumulator.
   int64_t panel;   // The columns of one panel of b.
 
-  // These set the order of each sum: blocks of the depth within parts of it.
-  bool as_dots;
+  // These set the order of each sum: the kernel, and blocks of the depth within parts of it.
+  enum class Kernel { tiles, dots, pairs } kernel;
+  bool streams_b;  // A few rows of it at a time, so the sums are updated very often.
   int64_t depth, part_depth;
 
   // One piece, and the rows of it that are packed and finished at a time.

@@ -20,78 +20,81 @@ int64_t room(int64_t bytes) { return round_up(bytes, kLineBytes) + kLineBytes; }
 Inputs::Inputs(const Contraction& job, const Blocking& blocking)
     : job_(job),
       blocking_(blocking),
+      as_dots_(blocking.kernel == Blocking::Kernel::dots),
+      as_pairs_(blocking.kernel == Blocking::Kernel::pairs),
+      total_type_(item_size(job.dtype) < blocking.total_size ? PSM_FLOAT32 : job.dtype),
       a_(job, kA, job.rows, job.depth),
-      b_(job, kB, blocking.as_dots ? job.columns : job.depth,
-         blocking.as_dots ? job.depth : job.columns),
-      widens_(item_size(job.dtype) < blocking.total_size),
+      b_(job, kB, as_dots_ ? job.columns : job.depth, as_dots_ ? job.depth : job.columns),
       a_bytes_(room(blocking.members * blocking.band * blocking.depth * blocking.total_size)),
       b_bytes_(
-          room(blocking.members * blocking.depth * blocking.lanes * blocking.total_size *
+          room(blocking.members * blocking.depth * blocking.total_size *
                (blocking.members > 1 ? blocking.width : round_up(blocking.width, blocking.panel)))),
       raw_bytes_(std::max(a_bytes_, b_bytes_) / 2) {}
 
-// A complex element of b becomes the 2 x 2 real matrix that multiplies (real, imaginary) of a,
-// transposed for dot products. Conjugating either only changes its signs.
-void Inputs::pack(const View& view, const Block& block, bool spreads, Stack to,
-                  char* scratch) const {
-  if (!spreads) return view.read(block, to);
+void Inputs::pack(Operand x, const Block& block, Stack to, char* scratch) const {
+  const View& view = x == kA ? a_ : b_;
+  if (is_ready(x)) return view.read(block, to);
   const std::optional<Stack> own = view.in_place(block);
   const Stack from = own ? *own : view.packed(block, scratch + a_bytes_ + b_bytes_);
-  const int8_t of_a = job_.conjugate[kA] ? -1 : 1, of_b = job_.conjugate[kB] ? -1 : 1;
-  SpreadTask task{{},
-                  {},
-                  int(block.rows.size),
-                  int(block.columns.size),
-                  {{1, of_b}, {int8_t(-of_a * of_b), of_a}}};
-  if (blocking_.as_dots) std::swap(task.signs[0][1], task.signs[1][0]);
-  const bool is_flat = from.member_stride == task.rows * from.first.stride;
-  if (is_flat) task.rows *= block.members.size;
-  for (int member = 0; member < (is_flat ? 1 : block.members.size); ++member) {
-    task.from = from[member], task.to = to[member];
-    kernels().spread(job_.dtype, task);
+  const int64_t rows = block.rows.size, columns = block.columns.size, members = block.members.size;
+  if (as_pairs_) return kernels().pair_rows(from.first, to.first, rows, columns);
+  const bool is_flat = from.member_stride == rows * from.first.stride;
+  for (int member = 0; member < (is_flat ? 1 : members); ++member) {
+    kernels().cast_numbers(job_.type_of(x), from[member], total_type_, to[member],
+                           is_flat ? members * rows : rows, columns);
   }
 }
 
 void Inputs::load_a(Range members, Range rows, Range depth, char* scratch, DenseTask& task) const {
   const Block block{members, rows, depth};
+  const bool lacks_partner = as_pairs_ && depth.size % 2;
   task.rows = rows.size;
-  if (const auto own = a_.in_place(block); own && !widens_) {
+  if (const auto own = is_ready(kA) && !lacks_partner ? a_.in_place(block) : std::nullopt) {
     task.a = *own;
-  } else {
-    task.a = Stack::without_gaps(scratch, rows.size, depth.size * blocking_.total_size);
-    pack(a_, block, widens_, task.a, scratch);
+    return;
   }
+  const int64_t row_bytes = steps(depth.size) * blocking_.total_size;
+  task.a = Stack::without_gaps(scratch, rows.size, row_bytes);
+  if (lacks_partner) memset(scratch, 0, rows.size * row_bytes);
+  pack(kA, block, task.a, scratch);
 }
 
 void Inputs::load_b(Range members, Range depth, Range columns, char* scratch,
                     DenseTask& task) const {
-  const int lanes = blocking_.lanes;
-  const bool as_dots = blocking_.as_dots, spreads = widens_ || lanes > 1;
-  const Block block{members, as_dots ? columns : depth, as_dots ? depth : columns};
-  const int64_t row_bytes = block.columns.size * blocking_.total_size;
-  const int64_t rows = block.rows.size * lanes,
-                panel_bytes = blocking_.panel * blocking_.total_size;
-  task.members = members.size, task.depth = depth.size * lanes, task.columns = columns.size * lanes;
-  task.as_dots = as_dots, task.panel_stride = panel_bytes;
+  const Block block{members, as_dots_ ? columns : depth, as_dots_ ? depth : columns};
+  const int64_t rows = steps(block.rows.size),
+                row_bytes = block.columns.size * blocking_.total_size;
+  const int64_t panel_bytes = blocking_.panel * blocking_.total_size;
+  task.members = members.size, task.depth = steps(depth.size), task.columns = columns.size;
+  task.panel_stride = panel_bytes, task.last_panel = {};
 
-  const int slack = as_dots ? 0 : -row_bytes & (kernels().vector_bytes - 1);
-  if (const auto own = spreads ? std::nullopt : b_.in_place(block, slack)) {
-    const bool is_compact = rows * std::abs(own->first.stride) <= kMaxUncutBytes;
-    if (as_dots || is_compact || blocking_.height <= kMaxUnpackedRows) return void(task.b = *own);
-  }
   char* const memory = scratch + a_bytes_;
-  if (as_dots || row_bytes <= panel_bytes || rows * row_bytes <= kMaxUncutBytes) {
+  if (const auto own = is_ready(kB) ? b_.in_place(block) : std::nullopt) {
+    const bool is_compact = rows * std::abs(own->first.stride) <= kMaxUncutBytes;
+    if (as_dots_ || is_compact || blocking_.height <= kMaxUnpackedRows) {
+      task.b = *own;
+      const int slack = as_dots_ ? 0 : -row_bytes & (kernels().vector_bytes - 1);
+      if (slack == 0 || b_.in_place(block, slack)) return;
+      if (members.size == 1) {
+        const int64_t rest = columns.size % blocking_.panel;
+        task.last_panel = b_.packed({members, depth, {columns.end() - rest, rest}}, memory).first;
+        return;
+      }
+    }
+  }
+  if (as_dots_ || row_bytes <= panel_bytes || rows * row_bytes <= kMaxUncutBytes ||
+      rows <= kDealtRows) {
     task.b = Stack::without_gaps(memory, rows, row_bytes);
-    return pack(b_, block, spreads, task.b, scratch);
+    return pack(kB, block, task.b, scratch);
   }
 
   task.b = Stack::without_gaps(memory, rows, panel_bytes);
   task.panel_stride = rows * panel_bytes;
   in_steps(depth, job_.runs_along_depth(kB) ? depth.size : kDealtRows, [&](Range terms) {
     Stack to = task.b;
-    to.first.data += (terms.begin - depth.begin) * lanes * panel_bytes;
+    to.first.data += steps(terms.begin - depth.begin) * panel_bytes;
     in_steps(columns, blocking_.panel, [&](Range panel) {
-      pack(b_, {members, terms, panel}, spreads, to, scratch);
+      pack(kB, {members, terms, panel}, to, scratch);
       to.first.data += task.panel_stride;
     });
   });

@@ -1,4 +1,5 @@
-// Gives the kernel blocks of a and b as real lanes: in place where that is as fast, else packed.
+// Gives the kernel blocks of a and b as accumulators or pairs: in place where that is as fast, else
+// packed.
 #pragma once
 
 #include "cpu/matmul/blocking.h"
@@ -15,12 +16,17 @@ class Inputs {
   void load_b(Range members, Range depth, Range columns, char* scratch, DenseTask& task) const;
 
  private:
-  void pack(const View& view, const Block& block, bool spreads, Stack to, char* scratch) const;
+  // Whether the kernel takes an operand's elements as they are.
+  bool is_ready(Operand x) const { return as_pairs_ ? x == kA : job_.type_of(x) == total_type_; }
+  // The kernel's steps through so much of the depth.
+  int64_t steps(int64_t depth) const { return as_pairs_ ? divide_up(depth, 2) : depth; }
+  void pack(Operand x, const Block& block, Stack to, char* scratch) const;
 
   const Contraction& job_;
   const Blocking& blocking_;
+  const bool as_dots_, as_pairs_;
+  const psm_dtype total_type_;
   const View a_, b_;  // For dot products, the rows of b_ are the columns of b.
-  const bool widens_;
   const int64_t a_bytes_, b_bytes_, raw_bytes_;
 };
 

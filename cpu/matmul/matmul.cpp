@@ -70,13 +70,17 @@ class Schedule {
                                      inputs_.scratch_bytes());
     char* const totals = old + band_bytes_;
     char* const packing = totals + (is_deep ? block_bytes_ : band_bytes_);
-    const auto own = is_plain_ && !partial ? out_.in_place(block) : std::nullopt;
+    // Threads that keep updating `out` would fight over the cache lines at their borders.
+    const auto own = is_plain_ && !partial && !(blocking_.streams_b && is_deep)
+                         ? out_.in_place(block)
+                         : std::nullopt;
     const Stack sums = own ? *own
                            : Stack::without_gaps(partial ? partial : totals, block.rows.size,
                                                  block.columns.size * blocking_.total_size);
     const bool finishes = !own && !partial;
 
     DenseTask task;
+    task.conjugate_a = job_.conjugate[kA], task.conjugate_b = job_.conjugate[kB];
     in_steps(terms, blocking_.depth, [&](Range depth) {
       inputs_.load_b(block.members, depth, block.columns, packing, task);
       task.adds = depth.begin > terms.begin;
@@ -85,7 +89,7 @@ class Schedule {
         task.to = sums;
         // Sums that are finished at once all use the same scratch.
         if (is_deep || !finishes) task.to.first.data = sums.first[rows.begin - block.rows.begin];
-        kernels().multiply_dense(job_.dtype, task);
+        run_kernel(task);
         if (finishes && depth.end() == terms.end()) {
           finish({block.members, rows, block.columns}, task.to.first.data, old);
         }
@@ -96,6 +100,17 @@ class Schedule {
       memset(totals, 0, band_bytes_);
       finish({block.members, rows, block.columns}, totals, old);
     });
+  }
+
+  void run_kernel(const DenseTask& task) const {
+    switch (blocking_.kernel) {
+      case Blocking::Kernel::tiles:
+        return kernels().multiply_dense(job_.dtype, task);
+      case Blocking::Kernel::dots:
+        return kernels().multiply_dots(job_.dtype, task);
+      case Blocking::Kernel::pairs:
+        return kernels().multiply_pairs(task);
+    }
   }
 
   // Scales and rounds contiguous sums in place, and writes them. `old` is room for as many.

@@ -57,7 +57,7 @@ void copy_rectangle(Grid from, Grid to, int rows, int columns) {
 
 View::View(const Contraction& job, Operand x, const AxisGroup& rows, const AxisGroup& columns)
     : operand_(x),
-      item_size_(item_size(job.dtype)),
+      item_size_(item_size(job.type_of(x))),
       data_(static_cast<char*>(job.data[x])),
       batch_(job.batch.only(x)),
       rows_(rows.only(x)),

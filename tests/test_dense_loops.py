@@ -1,0 +1,123 @@
+"""Dense operations at sizes and strides that reach the vector loops, and their ragged ends."""
+
+import itertools
+import warnings
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+import indexings
+import pysparsemm as psm
+from contractions import expect, matmul
+from reference import ALL_TYPES, assert_same, random_array
+
+SIXTEEN_BITS = [np.float16, ml_dtypes.bfloat16]
+
+
+def converted(place, x, dtype):
+    with warnings.catch_warnings(action="ignore", category=np.exceptions.ComplexWarning):
+        return psm.asnumpy(psm.asarray(place.put(x), dtype, device=place.device))
+
+
+def strided(x, step):
+    """The same values, `step` elements apart along the last axis."""
+    view = np.zeros((*x.shape[:-1], x.shape[-1] * abs(step)), x.dtype)[..., ::step]
+    view[...] = x
+    return view
+
+
+@pytest.mark.parametrize("dtype", ALL_TYPES, ids=str)
+def test_every_conversion(place, dtype):
+    x = (np.random.default_rng(0).integers(0, 200, 2077) / 2).astype(dtype)
+    forms = [x, *(strided(x, step) for step in (-3, -1, 2, 3, 8, 9)), np.broadcast_to(x[0], 99)]
+    if dtype != ml_dtypes.bfloat16:
+        forms.append(x.astype(x.dtype.newbyteorder()))
+    for form, target in itertools.product(forms, ALL_TYPES):
+        expected = form.astype(np.complex128).real.astype(target)
+        assert_same(converted(place, form, target), expected)
+
+
+@pytest.mark.parametrize("dtype", SIXTEEN_BITS)
+def test_every_16_bit_number_and_every_tie(place, dtype):
+    every = np.arange(2**16, dtype=np.uint16).view(dtype)
+    with np.errstate(invalid="ignore"):
+        exact = every.astype(np.float32).astype(np.float64)
+    assert_same(converted(place, every, np.float64), exact)
+    count = np.isinf(exact).argmax()
+    lower, upper = every[: count - 1], every[1:count]
+    ties = (exact[: count - 1] + exact[1:count]) / 2
+    for wide in np.float32, np.float64:
+        tie = ties.astype(wide)
+        assert_same(converted(place, tie, dtype), np.where(np.arange(count - 1) % 2, upper, lower))
+        assert_same(converted(place, np.nextafter(tie, wide(0)), dtype), lower)
+        assert_same(converted(place, -np.nextafter(tie, wide(np.inf)), dtype), -upper)
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+@pytest.mark.parametrize(
+    ("first", "second", "sum_of_three"),
+    [
+        (2.0**-130, 2.0**100, 3 * 2.0**-30),
+        (2.0**100, 2.0**-130, 3 * 2.0**-30),
+        (2.0**-65, 2.0**-65, 3 * 2.0**-130),
+    ],
+)
+def test_bfloat16_products_keep_subnormals(place, first, second, sum_of_three, transposed):
+    a, b = np.zeros((2, 101, 101), ml_dtypes.bfloat16)
+    a[-1, -3:], b[-3:, -1] = first, second
+    a, b = (np.asfortranarray(x) if transposed else x for x in (a, b))
+    assert float(matmul(place, a, b)[-1, -1]) == sum_of_three
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [("u1", "f4"), ("f4", "f8"), ("f2", "f4"), ("i1", "i1"), ("?", "?"), ("u2", "i8")],
+)
+def test_products_that_convert_their_operands(place, first, second):
+    rng = np.random.default_rng(0)
+    for batch, m, k, n in (1, 70, 301, 130), (1, 203, 2501, 1), (1, 2, 900, 700), (99, 3, 4, 5):
+        a, b = random_array(rng, (batch, m, k), first), random_array(rng, (batch, k, n), second)
+        expected = expect(np.matmul, a, b)
+        expected.check(matmul(place, a, b))
+        expected.check(matmul(place, strided(a, 2), b.mT.copy().mT))
+        expected.check(matmul(place, b.mT, a.mT).mT)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int16, np.float32, np.float64])
+@pytest.mark.parametrize("shape", [(70, 1100), (3000, 3, 2), (5, 40_000)])
+def test_reductions_with_gaps(place, dtype, shape):
+    x = np.random.default_rng(0).integers(0, 9, shape).astype(dtype)
+    forms = [x, strided(x, 2), strided(x, 19), np.broadcast_to(x[..., :1], shape)]
+    for form, axis, name in itertools.product(forms, [None, 0, 1], ["sum", "min"]):
+        result = getattr(psm, name)(place.put(form), axis, device=place.device)
+        assert_same(psm.asnumpy(result), getattr(np, name)(form, axis))
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.float16, np.float32, np.complex128])
+@pytest.mark.parametrize("name", indexings.NAMES)
+def test_slices_of_many_runs(place, set_threads, name, dtype):
+    rng = np.random.default_rng(0)
+    for shape, axis, count in ((9001, 8), 1, 3), ((1500, 5, 3), 1, 6), ((300, 1100), 0, 200):
+        x = random_array(rng, shape, dtype)
+        source = random_array(rng, indexings.with_length(shape, axis, count), dtype)
+        index = rng.integers(-shape[axis], shape[axis], count)
+        rest = {"select": [], "fill": [1]}.get(name, [source])
+        expected, seen = indexings.expect(name, x, axis, index, *rest), set()
+        for threads, step in (1, 2), (3, 2), (3, -1):
+            set_threads(threads)
+            table = place.put(strided(x, step))
+            out = None if name == "select" else table
+            call = getattr(psm, f"index_{name}")
+            result = place.get(call(table, axis, index, *rest, out=out, device=place.device))
+            expected.check(result)
+            seen.add(result.tobytes() if step == 2 else None)
+        assert len(seen) == 2
+
+
+def test_adding_numbers_leaves_their_neighbours_alone(place):
+    bits = np.resize(np.uint32([0x80000000, 0x7F800001, 0]), 999)
+    x, index = place.put(bits.view(np.float32).copy()), np.arange(2, 999, 3)
+    psm.index_add(x, 0, index, np.ones(333, np.float32), out=x, device=place.device)
+    bits[index] = np.float32(1).view(np.uint32)
+    assert_same(place.get(x).view(np.uint32), bits)
