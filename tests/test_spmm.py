@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 import pysparsemm as psm
 import strategies
 from reference import ALL_TYPES, FORMS, assert_same, random_array, random_entries
-from strategies import poison
+from strategies import poison, shifted
 
 S = [[1.0, 2.0], [0.0, 3.0]]
 
@@ -69,6 +69,12 @@ def test_strides(place):
 @pytest.mark.parametrize("dtype", ["<f8", ">f8"])
 def test_byte_order(place, dtype):
     assert_same(place.spmm(place.from_dense(S, dtype), np.array([1.5, 2], ">f8")), [5.5, 6])
+
+
+@pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
+def test_a_complex_vector_aligned_by_half(place, dtype):
+    b = shifted(np.array([1j, 10], dtype), np.dtype(dtype).itemsize // 2)
+    assert_same(place.spmm(place.from_dense(S, dtype), b), [20 + 1j, 30], dtype)
 
 
 def test_adjoint_conjugates(place):

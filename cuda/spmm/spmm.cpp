@@ -58,7 +58,11 @@ void StreamQueue::spmm(const SparseOperand& a, const Product& whole) {
     job.out = whole.out.from_column(first, job.dtype);
     bool padded = is_padded(job.b, job.n, size);
     Buffer copy;
-    if (!padded && (stacked || is_worth_padding(job.b, shape.columns, job.n, shape.nnz))) {
+    // The kernel for one column loads whole elements, but NumPy aligns a complex one only by half.
+    const bool straddles = job.n == 1 && has_short_stride(job.b, size) &&
+                           reinterpret_cast<uintptr_t>(job.b.data) % size != 0;
+    if (!padded &&
+        (stacked || straddles || is_worth_padding(job.b, shape.columns, job.n, shape.nnz))) {
       job.b = pad_rows(*this, job.b, shape.columns, job.n, size, copy);
       padded = true;
     }
