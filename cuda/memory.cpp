@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstdlib>
 
 #include "core/error.h"
 
@@ -15,9 +16,14 @@ constexpr int64_t kRecentBytes = int64_t{256} << 20;
 constexpr size_t kUntrackedCount = 4096;
 constexpr int64_t kUntrackedBytes = int64_t{512} << 20;
 
+// compute-sanitizer sees only CUDA's own allocations, so for it none is reused or rounded up. Their
+// padding, which kernels may load but must not use, then holds NaN or -1.
+const bool kIsSanitized = std::getenv("PYSPARSEMM_SANITIZE");
+
 // Sixteen sizes to an octave, so that a block fits requests of about its size.
 int64_t capacity_for(int64_t bytes) {
   const uint64_t padded = bytes + Memory::kPadding;
+  if (kIsSanitized) return padded;
   const uint64_t step = std::max<uint64_t>(512, std::bit_floor(padded) / 16);
   return round_up(padded, step);
 }
@@ -77,13 +83,17 @@ std::shared_ptr<Block> Pool::allocate(int64_t bytes, const Stream& stream) {
   const auto found = std::find_if(recent_.rbegin(), last, [&](const Allocation& candidate) {
     return candidate.capacity == capacity && candidate.history.is_confined_to(stream);
   });
-  if (found != last) {
+  if (found != last && !kIsSanitized) {
     allocation.address = found->address;
     recent_.erase(std::next(found).base());
     recent_bytes_ -= capacity;
   } else {
     lock.unlock();
     allocation.address = allocate_from_cuda(capacity, stream.handle);
+    if (kIsSanitized) {
+      check_cuda(cudaMemsetAsync(static_cast<char*>(allocation.address) + bytes, 0xff,
+                                 Memory::kPadding, stream.handle));
+    }
     lock.lock();
   }
   allocation.capacity = capacity;

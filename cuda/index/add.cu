@@ -189,12 +189,12 @@ __global__ void __launch_bounds__(kIndexThreads, resident_blocks(N, sizeof(Total
     }
   }
   if (end < block_end || !pass.carries) return;
-  if (open_target != kNoTarget) {
-    carries[pass.units] = with_earlier_groups(open_target, sums);
-    if (open_target == before) carries[0] = {};
-  }
+  // The next pass loads even the carries that have no target.
+  const bool continues = before != kNoTarget && before == target_at(block_begin);
+  if (!continues || open_target == before) carries[0] = {};
+  carries[pass.units] = open_target == kNoTarget ? Sums{} : with_earlier_groups(open_target, sums);
   if (unit > 0) return;
-  pass.carry_targets[2 * tile] = before == target_at(block_begin) ? before : kNoTarget;
+  pass.carry_targets[2 * tile] = continues ? before : kNoTarget;
   pass.carry_targets[2 * tile + 1] = open_target;
 }
 

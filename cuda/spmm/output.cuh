@@ -87,19 +87,23 @@ struct Output {
     }
   }
 
-  // A piece's result, with `target` as in Piece.
+  // A piece's result, with `target` as in Piece. A slot is written to its end, since it is read by
+  // vectors.
   template <int N>
   __device__ void deliver(int32_t target, int64_t terms, int32_t first, int step,
                           const Vector<Acc, N>& result) const {
     if (target >= 0) return store(target, terms, first, step, result);
     Acc* slot = partial(~target, first);
     if (step == 1) {
-      if (first < n) *reinterpret_cast<Vector<Acc, N>*>(slot) = result;
+      Vector<Acc, kVectorLength<T>> whole{};
+#pragma unroll
+      for (int i = 0; i < N; ++i) whole.at[i] = result.at[i];
+      if (first < n) *reinterpret_cast<decltype(whole)*>(slot) = whole;
       return;
     }
 #pragma unroll
     for (int i = 0; i < N; ++i) {
-      if (first + i * step < n) slot[i * step] = result.at[i];
+      if (first + i * step < partials.stride) slot[i * step] = result.at[i];
     }
   }
 
