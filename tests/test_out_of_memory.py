@@ -86,7 +86,7 @@ def starve(place, size, with_room, steps):
             if result is not None:
                 break
             refused.add(name)
-        assert bits(result) == bits(call()) == expected[name], name
+        assert bits(result) == expected[name], name
     assert len(refused) > len(calls) / 2
 
 

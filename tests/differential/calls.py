@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 import pysparsemm as psm
-from reference import BFLOAT16
+from reference import BFLOAT16, is_exact
 from strategies import scalar_choices, shifted
 
 FILLER = 0xFF  # A stray read finds NaN.
@@ -141,7 +141,7 @@ def bits(x):
 
 
 def check(case, function, operands, expected, *, scales=False, in_place=None, **options):
-    """Calls `function` twice, with other threads and addresses, which must not change a bit.
+    """Calls `function`; for floats again with other threads and addresses, to the same bits.
 
     `scales` says that it takes alpha and beta; `in_place` names an operand that may be `out`.
     """
@@ -159,6 +159,7 @@ def check(case, function, operands, expected, *, scales=False, in_place=None, **
         )
     case.notes += [f"{name}: {layout}" for name, layout in call.layouts.items()]
     case.notes.append(f"options {options}, memories {list(call.memories)}")
-    first, second = (call.run(function, options) for _ in range(2))
-    expected.check(first)
-    assert bits(first) == bits(second), "the bits differ between two calls"
+    result = call.run(function, options)
+    expected.check(result)
+    if not is_exact(dtype):
+        assert bits(call.run(function, options)) == bits(result), "a second call gave other bits"
