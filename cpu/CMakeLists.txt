@@ -8,20 +8,23 @@ target_sources(psm PRIVATE index/add.cpp index/index.cpp index/move.cpp reduce.c
 
 target_sources(psm PRIVATE matmul/blocking.cpp matmul/inputs.cpp matmul/matmul.cpp matmul/view.cpp)
 
+# A Debug build, which the sanitizers use, keeps its own level.
+set(O2 "$<$<NOT:$<CONFIG:Debug>>:-O2>")
+set(O3 "$<$<NOT:$<CONFIG:Debug>>:-O3>")
 # Kernels on explicit vectors gain only build time from the optimiser's own unrolling.
 set(explicit_kernels kernels/column.cpp kernels/copy.cpp kernels/rows.cpp kernels/sample.cpp kernels/scatter.cpp
                      kernels/panels.cpp kernels/tiles.cpp)
 set(looping_kernels kernels/check.cpp kernels/results.cpp kernels/totals.cpp)
 list(APPEND explicit_kernels kernels/dots.cpp kernels/pairs.cpp kernels/add_slices.cpp kernels/move_slices.cpp kernels/reduce.cpp)
 set_source_files_properties(
-  ${explicit_kernels} PROPERTIES COMPILE_OPTIONS "-O2;-fno-tree-vectorize;-ffp-contract=fast")
-set_source_files_properties(${looping_kernels} PROPERTIES COMPILE_OPTIONS "-O3;-ffp-contract=off")
+  ${explicit_kernels} PROPERTIES COMPILE_OPTIONS "${O2};-fno-tree-vectorize;-ffp-contract=fast")
+set_source_files_properties(${looping_kernels} PROPERTIES COMPILE_OPTIONS "${O3};-ffp-contract=off")
 # Several loops flush the same totals, and which one does depends on the threads.
 set_source_files_properties(
-  kernels/add_slices.cpp PROPERTIES COMPILE_OPTIONS "-O2;-fno-tree-vectorize;-ffp-contract=off")
+  kernels/add_slices.cpp PROPERTIES COMPILE_OPTIONS "${O2};-fno-tree-vectorize;-ffp-contract=off")
 # Unless told that nothing traps, GCC vectorises no loop that chooses between two conversions.
 list(APPEND looping_kernels kernels/cast.cpp)
-set_source_files_properties(kernels/cast.cpp PROPERTIES COMPILE_OPTIONS "-O3;-fno-trapping-math")
+set_source_files_properties(kernels/cast.cpp PROPERTIES COMPILE_OPTIONS "${O3};-fno-trapping-math")
 
 # Compiles kernels/ into the namespace `isa`, with the remaining arguments as flags.
 function(add_kernels isa)
