@@ -121,7 +121,7 @@ def test_bits_follow_neither_threads_nor_addresses(csr, rng, set_threads):
 @pytest.mark.parametrize(("alpha", "beta"), [(1, 1), (2, 0), (3, -2)])
 @pytest.mark.parametrize("order", "CF")
 def test_every_schedule_scales_and_adds(csr, rng, alpha, beta, order):
-    for n in widths_for(csr)[::4] + [100]:
+    for n in [*widths_for(csr)[::4], 100]:
         old, b = (small_integers(rng, (length, n)) for length in csr.shape)
         for a in psm.SparseMatrix(csr), csr, csr.tocsc():
             result = psm.spmm(a, b, alpha=alpha, beta=beta, out=old.copy(order))

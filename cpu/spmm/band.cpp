@@ -11,7 +11,7 @@ namespace psm::cpu {
 namespace {
 
 // Padding may add one slot for this many entries, which keeps a matrix within 3x its CSR bytes.
-constexpr int64_t kMinEntriesPerPadding = 6;
+constexpr int64_t kMinEntriesPerPadding = 3;
 
 bool is_by_panel(std::span<const uint16_t> ranks) {
   uint16_t descents = 0;

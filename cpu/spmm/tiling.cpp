@@ -2,96 +2,71 @@
 #include "cpu/spmm/tiling.h"
 
 #include <bit>
+#include <utility>
 
 #include "cpu/memory.h"
 #include "cpu/pool.h"
+#include "cpu/structure.h"
 
 namespace psm::cpu {
 namespace {
 
 // Copying a row of `b` into a tile is repaid by this many uses.
-constexpr int kMinColumnUses = 8;
-// Where the mean column has this many, all are chosen: counting is not worth its time.
-constexpr int64_t kAmpleColumnUses = 12;
+constexpr int kMinColumnUses = 12;
+// Where this share of the columns is chosen, the rest cost less in the tiles than loose.
+constexpr double kAmpleColumns = 0.75;
 // Tiles must hold one entry in this many, of a block and of the matrix.
 constexpr int64_t kMaxEntriesPerTiled = 2;
 // Bands are short, so that there are this many to share, but no shorter than kMinBandRows: rows are
 // sorted within a band, and fewer rows leave more padding.
 constexpr int64_t kWantedBands = 32, kMinBandRows = 64;
-// Half of an L2 cache, in cells.
-constexpr int64_t kMaxTableSize = 1 << 16;
 constexpr int64_t kMaxChosen = kMaxPanels * kPanelColumns;
+// Each thread has a table with a cell for each column, which must not dwarf the matrix.
+constexpr int64_t kMaxColumnsPerEntry = 8;
+// Blocks that are tried before the rest are.
+constexpr int64_t kSampledBlocks = 8;
 
-// A direct-mapped table in the thread's scratch, so its size follows the block's entries and not
-// the matrix's width. Neighbouring columns stay neighbours; of two that collide, one stays loose.
-class ColumnTable {
- public:
-  struct Cell {
-    int32_t column, value;
-  };
-
-  // Every byte of it starts as `fill`.
-  ColumnTable(int64_t columns, int64_t entries, int fill)
-      : size_(std::bit_ceil<uint64_t>(std::min({columns, entries, kMaxTableSize}))),
-        cells_(reinterpret_cast<Cell*>(thread_scratch(size_ * sizeof(Cell)))) {
-    memset(cells_, fill, size_ * sizeof(Cell));
-  }
-
-  Cell& operator[](uint32_t column) const {
-    // The odd multiplier keeps columns that are a power of two apart from colliding.
-    return cells_[(column + column / uint32_t{kMaxTableSize} * 40503) & (size_ - 1)];
-  }
-  std::span<Cell> cells() const { return {cells_, size_}; }
-
- private:
-  const uint64_t size_;
-  Cell* const cells_;
-};
-
-struct Block {
-  Block(const Structure& a, int64_t number)
-      : begin(number * kBlockRows),
-        end(std::min(begin + kBlockRows, a.rows)),
-        entries(a.major[end] - a.major[begin]),
-        takes_all(entries >= kAmpleColumnUses * a.columns && a.columns <= kMaxChosen) {}
-
-  int64_t begin, end, entries;
-  bool takes_all;
-};
+// A number for each column. Whoever uses it leaves zeros again, so a block's cost follows its
+// entries and not the matrix's width.
+using Table = std::vector<uint16_t>;
 
 // The columns that a block uses often, or none if they hold too few of its entries.
-std::vector<int32_t> choose_columns(const Structure& a, const Block& block) {
+std::vector<int32_t> choose_columns(const Structure& a, int64_t block, Table& table) {
+  const Csr csr(a);
+  const int64_t begin = block * kBlockRows, end = std::min(begin + kBlockRows, a.rows);
+  const std::span entries(csr.columns + csr.offsets[begin], csr.columns + csr.offsets[end]);
+  if (std::ssize(entries) < kMinSegment * (end - begin)) return {};
+
+  // A count that wraps only costs its column a place in the tiles.
+  uint16_t* const uses = table.data();
+  for (const int32_t column : entries) ++uses[column];
   std::vector<int32_t> chosen;
-  if (block.entries < kMinSegment * (block.end - block.begin)) return chosen;
-  if (block.takes_all) {
+  int64_t covered = 0;
+
+  const auto consider = [&](int32_t column) {
+    const int count = std::exchange(uses[column], 0);
+    if (count < kMinColumnUses || chosen.size() == kMaxChosen) return;
+    chosen.push_back(column);
+    covered += count;
+  };
+  if (a.columns < std::ssize(entries)) {
+    for (int32_t column = 0; column < a.columns; ++column) consider(column);
+  } else {
+    for (const int32_t column : entries) consider(column);
+  }
+  if (covered * kMaxEntriesPerTiled < std::ssize(entries)) return {};
+  if (chosen.size() >= kAmpleColumns * a.columns && a.columns <= kMaxChosen) {
     chosen.resize(a.columns);
     std::iota(chosen.begin(), chosen.end(), 0);
-    return chosen;
   }
-
-  // Each cell holds a majority vote, whose margin is at most its winner's count.
-  const ColumnTable table(a.columns, block.entries, 0);
-  for (int64_t row = block.begin; row < block.end; ++row) {
-    for (const int32_t column : Csr(a).row(row)) {
-      ColumnTable::Cell& cell = table[column];
-      const int32_t wins = -((cell.column == column) | (cell.value == 0));
-      cell = {(column & wins) | (cell.column & ~wins), cell.value + (wins & 2) - 1};
-    }
-  }
-  int64_t covered = 0;
-  for (const auto [column, uses] : table.cells()) {
-    if (uses < kMinColumnUses || chosen.size() == kMaxChosen) continue;
-    chosen.push_back(column);
-    covered += uses;
-  }
-  if (covered * kMaxEntriesPerTiled < block.entries) chosen.clear();
+  std::sort(chosen.begin(), chosen.end());
   chosen.shrink_to_fit();
   return chosen;
 }
 
-Band lay_out(const Structure& a, const std::vector<int32_t>& chosen, int64_t first, int rows) {
+Band lay_out(const Structure& a, const std::vector<int32_t>& chosen, int64_t first, int rows,
+             Table& table) {
   const Csr csr(a);
-  const Block block(a, first / kBlockRows);
   const Buffer ranks =
       allocate<uint16_t>(std::min(a.major[first + rows] - a.major[first], rows * kLongRow));
   uint16_t* end = ranks->as<uint16_t>();
@@ -100,44 +75,63 @@ Band lay_out(const Structure& a, const std::vector<int32_t>& chosen, int64_t fir
       end = std::transform(csr.row(row).begin(), csr.row(row).end(), end, rank_of);
     }
   };
-  if (block.takes_all) {
+  if (std::ssize(chosen) == a.columns) {
     rank_all([](int32_t column) { return column; });
   } else {
-    const ColumnTable table(a.columns, block.entries, -1);
-    for (int32_t rank = 0; const int32_t column : chosen) table[column] = {column, rank++};
-    rank_all([table](int32_t column) {
-      return table[column].value | (table[column].column == column ? 0 : kLoose);
-    });
+    static_assert(kLoose == uint16_t(0 - 1));
+    for (uint16_t rank = 0; const int32_t column : chosen) table[column] = ++rank;
+    rank_all([cells = table.data()](int32_t column) { return cells[column] - 1; });
+    for (const int32_t column : chosen) table[column] = 0;
   }
   return make_band(csr, first, rows, {ranks->as<uint16_t>(), end},
                    divide_up(chosen.size(), kPanelColumns));
 }
 
-// Calls body(i) for each of `count` parts of `a`, in pieces worth handing to a thread.
+// Calls body(begin, end) on ranges of `count` parts of `a`, each with at least `work` entries.
 template <class Body>
-void for_each_part(const Structure& a, int64_t count, const Body& body) {
-  parallel_ranges(count, kMinPieceWork * count / a.nnz, [&](int64_t i, int64_t end) {
-    for (; i < end; ++i) body(i);
+void for_parts(const Structure& a, int64_t count, int64_t work, const Body& body) {
+  parallel_ranges(count, std::max(work, kMinPieceWork) * count / a.nnz, body);
+}
+
+// Calls body(i, table) for each of `count` parts of `a`.
+template <class Body>
+void for_each_with_table(const Structure& a, int64_t count, const Body& body) {
+  for_parts(a, count, a.columns / kMaxColumnsPerEntry, [&](int64_t i, int64_t end) {
+    for (Table table(a.columns); i < end; ++i) body(i, table);
   });
+}
+
+bool has_promising_blocks(const Structure& a, int64_t blocks) {
+  if (blocks < 4 * kSampledBlocks) return true;
+  Table table(a.columns);
+  for (int64_t i = 0; i < kSampledBlocks; ++i) {
+    const int64_t row = line_of(a, sample_position(i, a.nnz));
+    if (!choose_columns(a, row / kBlockRows, table).empty()) return true;
+  }
+  return false;
 }
 
 }  // namespace
 
 Tiling make_tiling(const Structure& a) {
-  if (a.nnz < std::max(kMinPieceWork / 4, a.rows)) return {};
+  const int64_t blocks = divide_up(a.rows, kBlockRows);
+  if (a.nnz < std::max({kMinPieceWork / 4, a.rows, a.columns / kMaxColumnsPerEntry}) ||
+      !has_promising_blocks(a, blocks)) {
+    return {};
+  }
   Tiling tiling;
-  tiling.blocks.resize(divide_up(a.rows, kBlockRows));
-  for_each_part(a, tiling.blocks.size(),
-                [&](int64_t i) { tiling.blocks[i] = choose_columns(a, {a, i}); });
+  tiling.blocks.resize(blocks);
+  for_each_with_table(
+      a, blocks, [&](int64_t i, Table& table) { tiling.blocks[i] = choose_columns(a, i, table); });
 
   tiling.band_rows = std::clamp<int64_t>(std::bit_floor<uint64_t>(a.rows / kWantedBands),
                                          kMinBandRows, kMaxTaskRows);
   tiling.bands.resize(divide_up(a.rows, tiling.band_rows));
-  for_each_part(a, tiling.bands.size(), [&](int64_t i) {
+  for_each_with_table(a, tiling.bands.size(), [&](int64_t i, Table& table) {
     const int64_t first = i * tiling.band_rows;
     const auto& chosen = tiling.blocks[first / kBlockRows];
     if (chosen.empty()) return;
-    tiling.bands[i] = lay_out(a, chosen, first, std::min(tiling.band_rows, a.rows - first));
+    tiling.bands[i] = lay_out(a, chosen, first, std::min(tiling.band_rows, a.rows - first), table);
   });
 
   tiling.loose = a.nnz;
@@ -152,10 +146,12 @@ Tiling make_tiling(const Structure& a) {
 
 Buffer pack_values(const Tiling& tiling, const SparseOperand& a, psm_dtype dtype) {
   Buffer packed = allocate(tiling.values * total_size(dtype));
-  for_each_part(a.structure, tiling.bands.size(), [&](int64_t i) {
-    const Band& band = tiling.bands[i];
-    pack_band(band, Csr(a.structure), i * tiling.band_rows, dtype, a.values,
-              packed->as<char>() + band.first_value * total_size(dtype));
+  for_parts(a.structure, tiling.bands.size(), 0, [&](int64_t i, int64_t end) {
+    for (; i < end; ++i) {
+      const Band& band = tiling.bands[i];
+      pack_band(band, Csr(a.structure), i * tiling.band_rows, dtype, a.values,
+                packed->as<char>() + band.first_value * total_size(dtype));
+    }
   });
   return packed;
 }

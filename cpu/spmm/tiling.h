@@ -20,7 +20,7 @@ inline constexpr int kPanelColumns = 256;
 inline constexpr int64_t kTileBytes = (kPanelColumns + 1) * 2 * kLineBytes;
 static_assert((kPanelColumns + 1) * kTileUnitBytes <= UINT16_MAX, "tile indices are 16-bit");
 // A segment costs a pass over its row's totals. This mean length repays it.
-inline constexpr int64_t kMinSegment = 8;
+inline constexpr int64_t kMinSegment = 4;
 
 // A column's *rank* is its position among its block's chosen columns, or this if it is not one.
 inline constexpr uint16_t kLoose = UINT16_MAX;
