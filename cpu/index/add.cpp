@@ -18,17 +18,20 @@ constexpr int64_t kMaxTotalsBytes = kMaxRunBytes / sizeof(Half) * sizeof(double)
 // Clearing and scanning the cached totals of this many numbers costs less than sorting an entry.
 constexpr int64_t kMaxNumbersPerEntry = 16;
 
+// Totals in whole vectors would be mostly padding for runs up to this long.
+constexpr int64_t kMaxUnpaddedElements = 4;
+
 // Of one run.
-int64_t totals_bytes(const Indexing& job) {
+int64_t totals_bytes(const Indexing& job, int64_t most_unpadded) {
   const int64_t run = std::min(run_bytes(job), kMaxRunBytes);
   const bool is_exact = kind_of(job.dtype) <= Kind::integer;
   const int64_t bytes = is_exact ? run : run / alignment_of(job.dtype) * sizeof(double);
-  return job.run() == 1 ? bytes : round_up(bytes, kernels().vector_bytes);
+  return job.run() <= most_unpadded ? bytes : round_up(bytes, kernels().vector_bytes);
 }
 
 // It must not depend on the share, since only the sort adds a total of zero.
 bool adds_by_totals(const Indexing& job) {
-  const int64_t stride = totals_bytes(job);
+  const int64_t stride = totals_bytes(job, kMaxUnpaddedElements);
   const bool is_cached = job.extent <= kMaxCachedBytes / stride;
   if (goes_across(job) || run_bytes(job) > kMaxRunBytes) return false;
   if (job.run() == 1) return job.extent <= job.count * (is_cached ? kMaxNumbersPerEntry : 1);
@@ -39,13 +42,18 @@ bool adds_by_totals(const Indexing& job) {
 // Reads the list in order, and adds each slice to its target's totals.
 void add_by_totals(const Share& share) {
   const Indexing& job = share.job;
-  const int64_t stride = totals_bytes(job), bytes = (share.high - share.low) * stride;
+  const int64_t stride = totals_bytes(job, kMaxUnpaddedElements),
+                bytes = (share.high - share.low) * stride;
   alignas(kLineBytes) char few[kMaxTotalsBytes];
   const Buffer memory = bytes > kMaxTotalsBytes ? allocate(bytes) : nullptr;
   char* const start = static_cast<char*>(memset(memory ? memory->data : few, 0, bytes));
   const Rows totals{start - share.low * stride, stride};
-  share.for_each_run([&](const Runs& runs) {
+  // A short run counts as that many runs of one element.
+  const int64_t parts = job.run() <= kMaxUnpaddedElements ? job.run() : 1;
+  share.for_each_run([&](Runs& runs) {
+    runs.count = parts, runs.list_step = runs.table_step = runs.bytes /= parts;
     Runs to_totals = runs;
+    to_totals.table_step = stride / parts;
     to_totals.table = totals, to_totals.table_lead = 0;
     if (share.takes_words() && job.run() == 1) {
       to_totals.prefetch = bytes > kMaxCachedBytes;
@@ -58,7 +66,13 @@ void add_by_totals(const Share& share) {
         kernels().add_to_totals(job, picked, to_totals);
       }
     }
-    kernels().add_totals(job, share.low, share.high, runs, totals);
+    const bool is_flat = runs.table.stride == parts * runs.bytes;
+    if (is_flat) runs.table.stride = runs.bytes;
+    const int64_t scale = is_flat ? parts : 1;
+    for (int64_t part = 0; part < parts / scale; ++part, runs.table.data += runs.bytes) {
+      kernels().add_totals(job, share.low * scale, share.high * scale, runs,
+                           {totals.data + part * to_totals.table_step, stride / scale});
+    }
   });
 }
 
@@ -121,7 +135,7 @@ void add_in_order(const Share& share, int64_t begin, int64_t end) {
   }
   picked.targets[count] = -1;
   alignas(kLineBytes) char totals[kMaxTotalsBytes];
-  const int64_t stride = totals_bytes(share.job), most = kMaxTotalsBytes / stride;
+  const int64_t stride = totals_bytes(share.job, 1), most = kMaxTotalsBytes / stride;
   memset(totals, 0, (goes_across(share.job) ? std::min(most, share.run_count()) : 1) * stride);
   const auto add = [&](Runs& runs) {
     if (share.run_count() == 1) runs.list_lead = 0;

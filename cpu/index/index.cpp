@@ -15,6 +15,7 @@ constexpr int64_t kMinRunsPerThread = 4;
 constexpr int64_t kEntryBytes = 32;
 // Arrays larger than an L2 cache are prefetched.
 constexpr int64_t kMaxCachedBytes = 1 << 20;
+constexpr int64_t kSharedCacheBytes = 16 << 20;
 // A row that is indexed along its length is prefetched during the one before, if both fit there.
 constexpr int64_t kMaxRowBytes = kMaxCachedBytes / 4;
 // The entries that kernels look ahead cover too little of a list of short runs.
@@ -66,6 +67,9 @@ Runs Share::runs(int64_t run, int64_t most) const {
   if (job.slice.count > 1 && job.extent * std::abs(job.table_stride) <= kMaxRowBytes) {
     runs.list_lead = job.slice.from[axis];
     runs.table_lead = job.slice.to[axis];
+  } else if (takes_words() && job.operation == IndexOperation::select) {
+    // No load waits for another, so those from a cache overlap well enough by themselves.
+    runs.prefetch = job.count * kLineBytes > kSharedCacheBytes;
   } else if (runs.bytes < kLineBytes) {
     runs.list_lead = kListLeadBytes / runs.bytes * job.list_stride;
   }

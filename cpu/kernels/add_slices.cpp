@@ -187,8 +187,13 @@ template <class T, bool kOne>
 void accumulate_runs(const Adder<T, kOne> adder, const Picked picked, const Runs runs) {
   for_each_entry<kOne ? Length::word : Length::any, kOne ? 8 : 2>(
       picked, runs, [&](int64_t i) PSM_ALWAYS_INLINE { return runs.table[picked.targets[i]]; },
-      [&](int64_t i, char* totals)
-          PSM_ALWAYS_INLINE { adder.accumulate(runs.list[picked.positions[i]], totals); });
+      [&](int64_t i, char* totals) PSM_ALWAYS_INLINE {
+        const char* const run = runs.list[picked.positions[i]];
+        adder.accumulate(run, totals);
+        for (int64_t j = 1; kOne && j < runs.count; ++j) {
+          adder.accumulate(run + j * runs.list_step, totals + j * runs.table_step);
+        }
+      });
 }
 
 // Flushes those of 64 neighbouring numbers whose bits are set, a vector at a time.
@@ -215,7 +220,7 @@ void flush_runs(const Indexing& job, const Adder<T, kOne> adder, int64_t low, in
                 const Runs runs, Rows totals) {
   for (int64_t first = low; first < high; first += 64) {
     uint64_t bits = 0;
-    if (kOne && first + 64 <= high) {
+    if (kOne && first + 64 <= high && totals.stride == sizeof(typename Adder<T, true>::V)) {
       bits = nonzero_words<sizeof(typename Adder<T, true>::V)>(totals[first]);
       if constexpr (kHasChangeLanes && std::is_arithmetic_v<T>) {
         if (runs.table.stride == sizeof(T)) {
