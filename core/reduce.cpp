@@ -3,7 +3,6 @@
 // Below the checks, the result is a view `to` with the shape of `x` and the stride 0 on each axis
 // that is reduced. Every pass but the last leaves totals, which the next reads as its terms.
 #include <algorithm>
-#include <cmath>
 
 #include "core/alignment.h"
 #include "core/error.h"
@@ -16,8 +15,6 @@ namespace {
 
 // What must be converted goes a slab at a time, small enough to be read back from the cache.
 constexpr int64_t kSlabBytesCpu = 1 << 20, kSlabBytesGpu = 16 << 20;
-// So many integers of up to 32 bits cannot overflow an int64 sum, which makes their mean exact.
-constexpr int64_t kMaxExactTerms = INT32_MAX;
 
 bool is_reduced(const psm_reduce_options& options, int axis) { return options.axes >> axis & 1; }
 
@@ -168,21 +165,6 @@ void reduce_slabs(Queue& queue, const Combination& how, const psm_array& x, cons
   reduce_axes(queue, late(how), totals, results);
 }
 
-// Its `from` differs from the type of x if that must be converted.
-Combination combination_of(psm_reduce reduce, psm_dtype x, psm_dtype result, int64_t terms) {
-  if (result == PSM_BOOL && !is_extreme(reduce)) reduce = reduce == PSM_PROD ? PSM_MIN : PSM_MAX;
-  if (is_extreme(reduce)) return {reduce, result, result, result, 1};
-  if (kind_of(result) == Kind::integer) {
-    return {reduce, has_reducer(reduce, x, PSM_INT64) ? x : PSM_INT64, PSM_INT64, PSM_INT64, 1};
-  }
-  if (result == PSM_FLOAT64 && reduce != PSM_PROD && kind_of(x) <= Kind::integer &&
-      item_size(x) < 8 && terms <= kMaxExactTerms) {
-    return {reduce, x, PSM_INT64, result, terms};
-  }
-  if (item_size(result) == 2) return {reduce, result, PSM_FLOAT32, result, terms};
-  return {reduce, has_reducer(reduce, x, result) ? x : result, result, result, terms};
-}
-
 // `out` is usable, has the type how.to, and does not overlap `given`.
 void reduce_into(Queue& queue, const Combination& how, const psm_array& given,
                  const psm_reduce_options& options, const psm_array& out) {
@@ -202,8 +184,7 @@ void reduce_into(Queue& queue, const Combination& how, const psm_array& given,
 
 // Sets `out` to the reduction of no terms.
 void write_identity(Queue& queue, psm_reduce reduce, const psm_array& out) {
-  Complex<double> value{reduce == PSM_PROD ? 1.0 : 0.0, 0};
-  if (reduce == PSM_MEAN && kind_of(out.dtype) >= Kind::real) value = {NAN, NAN};
+  Complex<double> value = result_of_no_terms(reduce, out.dtype);
   psm_array from = vector_view(&value, 1, PSM_COMPLEX128, PSM_CPU);
   const Array element = copy_of(queue, from, out.dtype);
   from = element;

@@ -31,6 +31,30 @@ constexpr bool has_reducer(psm_reduce reduce, psm_dtype from, psm_dtype total) {
          (adds || from == PSM_INT32 || from == PSM_UINT64);
 }
 
+// So many integers of up to 32 bits cannot overflow an int64 sum, which makes their mean exact.
+inline constexpr int64_t kMaxExactTerms = INT32_MAX;
+
+// Its `from` differs from the type of x if that must be converted.
+constexpr Combination combination_of(psm_reduce reduce, psm_dtype x, psm_dtype result,
+                                     int64_t terms) {
+  if (result == PSM_BOOL && !is_extreme(reduce)) reduce = reduce == PSM_PROD ? PSM_MIN : PSM_MAX;
+  if (is_extreme(reduce)) return {reduce, result, result, result, 1};
+  if (kind_of(result) == Kind::integer) {
+    return {reduce, has_reducer(reduce, x, PSM_INT64) ? x : PSM_INT64, PSM_INT64, PSM_INT64, 1};
+  }
+  if (result == PSM_FLOAT64 && reduce != PSM_PROD && kind_of(x) <= Kind::integer &&
+      item_size(x) < 8 && terms <= kMaxExactTerms) {
+    return {reduce, x, PSM_INT64, result, terms};
+  }
+  if (item_size(result) == 2) return {reduce, result, PSM_FLOAT32, result, terms};
+  return {reduce, has_reducer(reduce, x, result) ? x : result, result, result, terms};
+}
+
+inline Complex<double> result_of_no_terms(psm_reduce reduce, psm_dtype result) {
+  if (reduce == PSM_MEAN && kind_of(result) >= Kind::real) return {NAN, NAN};
+  return {reduce == PSM_PROD ? 1.0 : 0.0, 0};
+}
+
 // Integers of 8 and 16 bits are summed in 32, which holds this many of them.
 inline constexpr int64_t kMaxNarrowTerms = 1 << 15;
 
