@@ -4,9 +4,8 @@ target_sources(
           structure.cpp thread_count.cpp
           spmm/as_dense.cpp spmm/band.cpp spmm/by_entries.cpp spmm/by_rows.cpp spmm/by_slabs.cpp spmm/by_tiles.cpp spmm/long_rows.cpp spmm/output.cpp spmm/plan.cpp spmm/spmm.cpp
           spmm/tiling.cpp)
-target_sources(psm PRIVATE index/add.cpp index/index.cpp index/move.cpp reduce.cpp)
-
-target_sources(psm PRIVATE matmul/blocking.cpp matmul/inputs.cpp matmul/matmul.cpp matmul/view.cpp)
+target_sources(psm PRIVATE index/add.cpp index/index.cpp index/move.cpp matmul/blocking.cpp
+                           matmul/inputs.cpp matmul/matmul.cpp matmul/view.cpp reduce.cpp)
 
 # A Debug build, which the sanitizers use, keeps its own level.
 set(O2 "$<$<NOT:$<CONFIG:Debug>>:-O2>")
@@ -15,7 +14,8 @@ set(O3 "$<$<NOT:$<CONFIG:Debug>>:-O3>")
 set(explicit_kernels kernels/column.cpp kernels/copy.cpp kernels/rows.cpp kernels/sample.cpp kernels/scatter.cpp
                      kernels/panels.cpp kernels/tiles.cpp)
 set(looping_kernels kernels/check.cpp kernels/results.cpp kernels/totals.cpp)
-list(APPEND explicit_kernels kernels/dots.cpp kernels/pairs.cpp kernels/add_slices.cpp kernels/move_slices.cpp kernels/reduce.cpp)
+list(APPEND explicit_kernels kernels/add_slices.cpp kernels/dots.cpp kernels/pairs.cpp
+                             kernels/move_slices.cpp kernels/reduce.cpp)
 set_source_files_properties(
   ${explicit_kernels} PROPERTIES COMPILE_OPTIONS "${O2};-fno-tree-vectorize;-ffp-contract=fast")
 set_source_files_properties(${looping_kernels} PROPERTIES COMPILE_OPTIONS "${O3};-ffp-contract=off")

@@ -101,11 +101,15 @@ Blocking::Blocking(Contraction& job, int threads)
   };
 
   kernel = choose_kernel(job, total_size);
+  // A converted b is read back from the L1 cache, so its blocks are as deep as fit there.
+  const bool converts_b = item_size(job.type_of(kB)) < total_size;
   streams_b = m <= kThinSide / 2 && n > 2 * panel && !job.runs_along_depth(kB) &&
-              1.0 * batch * k * n * total_size >= kMinStreamedBytes;
+              (converts_b || 1.0 * batch * k * n * total_size >= kMinStreamedBytes);
+  const int64_t streamed =
+      converts_b ? std::max(kBandBytes / (n * total_size) / 8 * 8, kStreamedDepth) : kStreamedDepth;
   depth = kernel == Kernel::dots    ? std::min<int64_t>(k, kMaxBlockSide)
           : kernel == Kernel::pairs ? even_step(k, 2 * kBlockDepth, 8)
-                                    : even_step(k, streams_b ? kStreamedDepth : kBlockDepth, 8);
+                                    : even_step(k, streams_b ? streamed : kBlockDepth, 8);
   const double work = batch * work_of(m, n, k);
   const int64_t most_pieces = std::clamp(work / kMinPieceWork, 1.0, 0x1p40);
   const int64_t parts = std::min(
