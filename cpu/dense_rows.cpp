@@ -13,14 +13,16 @@ namespace {
 // A load that spans two cache lines costs two. An aligned copy, half of which each core must fetch
 // from another, is repaid by this many reads of each row.
 constexpr int64_t kMinReadsPerRow = 40;
-// Shorter rows seldom span two lines.
-constexpr int64_t kMinAlignedRowBytes = 24;
+// Shorter rows too seldom span two lines.
+constexpr int64_t kMinAlignedRowBytes = kLineBytes;
 // A larger copy would leave the last-level cache, and prefetching serves better.
 constexpr int64_t kMaxAlignedBytes = 12 << 20;
 // Prefetching costs instructions, and repays them once the rows are beyond half of an L2 cache.
 constexpr int64_t kMinPrefetchedBytes = 512 << 10;
 // Aligned rows keep enough loads in flight by themselves, unless they are this long.
 constexpr int64_t kMinPrefetchedAlignedRowBytes = 256;
+// Longer rows gain by prefetching even where the processor foresees them.
+constexpr int64_t kMaxForeseenRowBytes = 256;
 // Rows copied at once: a column-major operand is then read by several whole cache lines.
 constexpr int64_t kCopiedRows = 64;
 
@@ -29,6 +31,25 @@ bool is_aligned(const Grid& x, int64_t stride) {
   // Rows far apart crowd into a few of the cache's sets.
   return (reinterpret_cast<intptr_t>(x.data) | x.row_stride) % alignment == 0 &&
          std::abs(x.row_stride) < 4 * stride;
+}
+
+// Whether the rows of CSR mostly continue the columns of the row before, as those of a mesh do.
+bool has_foreseeable_columns(const Structure& a) {
+  constexpr int64_t kSamples = 32, kMaxMisses = kSamples / 4, kMaxLength = 256, kNear = 4;
+  if (a.format != PSM_CSR || a.rows < 2 || a.nnz < kSamples * kMaxLength) return false;
+
+  for (int64_t i = 0, misses = 0; i < kSamples; ++i) {
+    const int64_t row = 1 + sample_position(i, a.rows - 1);
+    const int64_t start = a.major[row], length = a.major[row + 1] - start;
+    bool near = false;
+    if (length > 0 && start - a.major[row - 1] <= kMaxLength) {
+      const int64_t column = a.minor[start + i % length];
+      for (int64_t e = a.major[row - 1]; e < start; ++e)
+        near |= std::abs(a.minor[e] - column) <= kNear;
+    }
+    if (!near && ++misses > kMaxMisses) return false;
+  }
+  return true;
 }
 
 }  // namespace
@@ -48,7 +69,7 @@ bool repays_alignment(const DenseView& x, int64_t reads) {
          reads > x.rows * kMinReadsPerRow;
 }
 
-DenseRows dense_rows(const DenseView& x, int64_t reads) {
+DenseRows dense_rows(const DenseView& x, const Structure& a, int64_t reads) {
   const int64_t stride = aligned_stride(x.row_bytes());
   bool aligned = is_aligned(x.grid, stride);
   DenseRows result{{x.grid.data, x.grid.row_stride}, nullptr, false};
@@ -69,8 +90,9 @@ DenseRows dense_rows(const DenseView& x, int64_t reads) {
   }
   const int64_t bytes = x.rows * x.row_bytes();
   result.prefetch =
-      bytes > kMinPrefetchedBytes && x.row_bytes() >= kLineBytes &&
-      (!aligned || stride >= kMinPrefetchedAlignedRowBytes || bytes > kMaxAlignedBytes);
+      reads > 0 && bytes > kMinPrefetchedBytes && x.row_bytes() >= kLineBytes &&
+      (!aligned || stride >= kMinPrefetchedAlignedRowBytes || bytes > kMaxAlignedBytes) &&
+      (stride > kMaxForeseenRowBytes || !has_foreseeable_columns(a));
   return result;
 }
 

@@ -28,8 +28,9 @@ int64_t aligned_stride(int64_t bytes);
 // Whether `x`, were it misaligned, would repay an aligned copy after `reads` of single rows.
 bool repays_alignment(const DenseView& x, int64_t reads);
 
-// `x` in place, or a copy if its rows have gaps, or are misaligned and repay it.
-DenseRows dense_rows(const DenseView& x, int64_t reads);
+// `x` in place, or a copy if its rows have gaps, or are misaligned and repay it. The columns of `a`
+// make the reads.
+DenseRows dense_rows(const DenseView& x, const Structure& a, int64_t reads);
 
 // Closing the gaps in all of `x` is wasteful if fewer rows are read than it has. In that case this
 // replaces `x` with a copy of the row of each entry, and the entries with ones that index it.

@@ -20,6 +20,12 @@ inline constexpr int kGroupRows = 4;
 // The narrowest row of a tile, and the unit of an index into one: x86 addressing scales it free.
 inline constexpr int kTileUnitBytes = 16;
 
+// GCC drops calls to a function that only prefetches, unless it also has an effect such as this.
+PSM_INLINE void prefetch_line(const void* address) {
+  __builtin_prefetch(address);
+  asm volatile("");
+}
+
 // Rows of contiguous elements.
 struct Rows {
   char* data;

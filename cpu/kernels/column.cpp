@@ -6,56 +6,89 @@
 namespace psm::cpu::PSM_ISA {
 namespace {
 
-template <class L>
-struct Dot {
+// The sums of R twins, which share what they gather.
+template <class L, int R>
+struct Dots {
   // Lanes are gathered by single loads, which beat the gather instructions.
   static constexpr int kGathered = kLanes<L> < 4 ? kLanes<L> : 4;
   // Longer rows keep a second vector of totals; shorter ones overlap with the next row instead.
   static constexpr int64_t kMinTwoChains = 32;
   static constexpr int64_t kMaxEntries = 2 * kGathered * kMaxChain;
+  using V = Vector<L, kGathered>;
+
+  struct Totals {
+    L of[R];
+  };
 
   const uint32_t* columns;
   const L *values, *b;
+  int64_t length;  // From one twin's values to the next's.
 
-  PSM_INLINE auto products(int64_t e) const {
-    return load<kGathered>(values + e) *
-           gather<kGathered>([&](int i) { return b[word_at(columns + e, i)]; });
+  PSM_INLINE void add(int64_t e, V (&sums)[R]) const {
+    const V part = gather<kGathered>([&](int i) { return b[word_at(columns + e, i)]; });
+    PSM_UNROLL
+    for (int r = 0; r < R; ++r) sums[r] += load<kGathered>(values + r * length + e) * part;
   }
 
-  PSM_INLINE L chains(int64_t e, int64_t end) const {
-    Vector<L, kGathered> sums{};
+  PSM_INLINE Totals chains(int64_t e, int64_t end) const {
+    V sums[R] = {};
     if (PSM_SELDOM(end - e >= kMinTwoChains)) {
-      Vector<L, kGathered> others{};
+      V others[R] = {};
       for (; e + 2 * kGathered <= end; e = opaque(e + 2 * kGathered)) {
-        sums += products(e);
-        others += products(e + kGathered);
+        add(e, sums);
+        add(e + kGathered, others);
       }
-      sums += others;
+      PSM_UNROLL
+      for (int r = 0; r < R; ++r) sums[r] += others[r];
     }
-    for (; e + kGathered <= end; e = opaque(e + kGathered)) sums += products(e);
-    L total = sum_lanes<kGathered>(sums);
-    for (; e < end; e = opaque(e + 1)) total += values[e] * b[columns[e]];
-    return total;
+    for (; e + kGathered <= end; e = opaque(e + kGathered)) add(e, sums);
+    Totals totals;
+    PSM_UNROLL
+    for (int r = 0; r < R; ++r) totals.of[r] = sum_lanes<kGathered>(sums[r]);
+    for (; e < end; e = opaque(e + 1)) {
+      PSM_UNROLL
+      for (int r = 0; r < R; ++r) totals.of[r] += values[r * length + e] * b[columns[e]];
+    }
+    return totals;
   }
 
-  [[gnu::noinline]] static L halves(Dot dot, int64_t begin, int64_t end) {
-    if (end - begin <= kMaxEntries) return dot.chains(begin, end);
-    return halves(dot, begin, (begin + end) / 2) + halves(dot, (begin + end) / 2, end);
+  [[gnu::noinline]] static Totals halves(Dots dots, int64_t begin, int64_t end) {
+    if (end - begin <= kMaxEntries) return dots.chains(begin, end);
+    Totals totals = halves(dots, begin, (begin + end) / 2);
+    const Totals others = halves(dots, (begin + end) / 2, end);
+    for (int r = 0; r < R; ++r) totals.of[r] += others.of[r];
+    return totals;
   }
 };
 
-template <class L, class Offset>
+template <class L, class Offset, int R>
 [[gnu::noinline]] void dot_rows(const RowsTask& task) {
-  const Dot<L> dot{task.columns, static_cast<const L*>(task.values),
-                   reinterpret_cast<const L*>(task.b.data)};
+  const uint32_t* const columns = task.columns;
+  const L *const values = static_cast<const L*>(task.values), *const b = reinterpret_cast<const L*>(
+                                                                  task.b.data);
   const Offset* const offsets = reinterpret_cast<const Offset*>(task.offsets.data);
   const int64_t origin = offsets[0];
   L* const to = reinterpret_cast<L*>(task.to.data);
   for (const uint8_t *next = task.order, *stop = next + task.rows; next < stop; ++next) {
     const int64_t row = *next, begin = offsets[row] - origin, end = offsets[row + 1] - origin;
-    to[row] = PSM_SELDOM(end - begin > dot.kMaxEntries) ? Dot<L>::halves(dot, begin, end)
-                                                        : dot.chains(begin, end);
+    const Dots<L, R> dots{columns, values, b, R > 1 ? end - begin : 0};
+    const auto totals = PSM_SELDOM(end - begin > dots.kMaxEntries) ? dots.halves(dots, begin, end)
+                                                                   : dots.chains(begin, end);
+    PSM_UNROLL
+    for (int r = 0; r < R; ++r) to[row + r] = totals.of[r];
   }
+}
+
+template <class L>
+void dot_rows(const RowsTask& task) {
+  // Only prepared matrices have twins, and their offsets are 64-bit.
+  if constexpr (std::is_floating_point_v<L>) {
+    static_assert(kMaxTwins == 3);
+    if (task.twins == 3) return dot_rows<L, int64_t, 3>(task);
+    if (task.twins == 2) return dot_rows<L, int64_t, 2>(task);
+  }
+  task.offsets.stride == sizeof(int64_t) ? dot_rows<L, int64_t, 1>(task)
+                                         : dot_rows<L, uint32_t, 1>(task);
 }
 
 }  // namespace
@@ -63,10 +96,8 @@ template <class L, class Offset>
 bool multiply_column(psm_dtype dtype, const RowsTask& task) {
   return dispatch_kernel_type(dtype, [&]<class T>(T) {
     if constexpr (std::is_arithmetic_v<T>) {
-      if (task.b.stride == sizeof(T) && task.to.stride == sizeof(T) && task.twins == 1 &&
-          !task.initial.data) {
-        task.offsets.stride == sizeof(int64_t) ? dot_rows<Lane<T>, int64_t>(task)
-                                               : dot_rows<Lane<T>, uint32_t>(task);
+      if (task.b.stride == sizeof(T) && task.to.stride == sizeof(T) && !task.initial.data) {
+        dot_rows<Lane<T>>(task);
         return true;
       }
     }

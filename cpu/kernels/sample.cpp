@@ -22,7 +22,7 @@ template <class T, int N, int C>
   using Part = Strip<Sum<T, N>, N, C>;
   const Sum<T, N> sum({});
   const Rows y{task.y.data + first * sizeof(S), task.y.stride};
-  const int64_t begin = task.entries.begin;
+
   // 1 in the lanes of the last vector that the one before it does not cover.
   V fresh{};
   if constexpr (C > 1) fresh = gather<N>([&](int i) -> Lane<T> { return i + last >= (C - 1) * N; });
@@ -37,19 +37,17 @@ template <class T, int N, int C>
     for (int c = 0; c < C; ++c) factors.of[c] = sum.lanewise_factor(x.vectors[c]);
     return factors;
   };
-  const auto dot = [&](const Factors& x, int64_t e, uint32_t column)
-                       __attribute__((always_inline)) {
-                         const Part other = Part::at(reinterpret_cast<const S*>(y[column]), last);
-                         V total = sum.add(V{}, x.of[C - 1], other.vectors[C - 1]);
-                         if constexpr (C > 1) total = fresh != 0 ? total : V{};
-                         PSM_UNROLL
-                         for (int c = 0; c < C - 1; ++c)
-                           total = sum.add(total, x.of[c], other.vectors[c]);
-                         Lane<T>* const partial = partials + (e - begin) * N;
-                         // Only rows of several strips come back, and their strips are wide.
-                         if (2 * C >= kMaxVectors<T> && first) total += load<N>(partial);
-                         write(partial, total);
-                       };
+  const auto dot = [&](const Factors& x, int64_t, uint32_t column) PSM_ALWAYS_INLINE {
+    const Part other = Part::at(reinterpret_cast<const S*>(y[column]), last);
+    V total = sum.add(V{}, x.of[C - 1], other.vectors[C - 1]);
+    if constexpr (C > 1) total = fresh != 0 ? total : V{};
+    PSM_UNROLL
+    for (int c = 0; c < C - 1; ++c) total = sum.add(total, x.of[c], other.vectors[c]);
+    // Only rows of several strips come back, and their strips are wide.
+    if (2 * C >= kMaxVectors<T> && first) total += load<N>(partials);
+    write(partials, total);
+    partials += N;
+  };
   walk_lines<(C <= 2)>(task.entries, task.prefetch, load_x, dot,
                        [&](uint32_t column) { prefetch<C * N * sizeof(S)>(y[column]); });
 }

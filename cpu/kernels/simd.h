@@ -455,9 +455,8 @@ inline constexpr int kPrefetchDistance = 16;
 template <int Bytes>
 PSM_INLINE void prefetch(const void* start) {
   PSM_UNROLL
-  for (int i = 0; i < Bytes; i += kLineBytes)
-    __builtin_prefetch(static_cast<const char*>(start) + i);
-  __builtin_prefetch(static_cast<const char*>(start) + Bytes - 1);
+  for (int i = 0; i < Bytes; i += kLineBytes) prefetch_line(static_cast<const char*>(start) + i);
+  prefetch_line(static_cast<const char*>(start) + Bytes - 1);
 }
 
 }  // namespace psm::cpu::PSM_ISA

@@ -19,7 +19,7 @@ namespace {
 // The mean row length that repays a second part. With more, their passes over the rows are kept
 // to a small share of the work that falls as the rows get longer.
 constexpr int64_t kMinSharedLength = 3, kLengthPerSquaredPart = 8, kMaxParts = 64;
-// Totals beyond an L2 cache are prefetched.
+// Totals beyond an L2 cache are prefetched, if a row fills a line.
 constexpr int64_t kMinPrefetchedBytes = 1 << 20;
 // With wider rows of totals, sorting the entries costs less than loading and storing a row for
 // each. The rows of a band stay in cache, and may be wider.
@@ -157,8 +157,9 @@ void multiply_by_entries(const Sheet& sheet) {
   if (banded) {
     add_by_ranges(sheet, totals_of(0));
   } else {
+    const bool prefetch = part_bytes > kMinPrefetchedBytes && stride >= kLineBytes;
     parallel_for(parts, [&](int64_t part) {
-      Adder adder(sheet, totals_of(part), {0, a.rows}, part_bytes > kMinPrefetchedBytes);
+      Adder adder(sheet, totals_of(part), {0, a.rows}, prefetch);
       adder.add(share(a.nnz, parts, part), share(a.nnz, parts, part + 1), a.rows);
       adder.finish();
     });

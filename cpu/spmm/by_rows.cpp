@@ -29,11 +29,6 @@ constexpr int kMaxSkippingLength = 2;
 // Empty rows are skipped this many at a time.
 constexpr int kSkippedRows = 8;
 
-void prefetch_bytes(const void* start, int64_t bytes) {
-  for (int64_t i = 0; i < bytes; i += kLineBytes)
-    __builtin_prefetch(static_cast<const char*>(start) + i);
-}
-
 class RowProduct {
  public:
   RowProduct(const Sheet& sheet, const Aids& aids)
@@ -88,13 +83,7 @@ class RowProduct {
 
   RowsTask stored_task(int64_t first, int count) const {
     RowsTask task = sheet_.task(count, a_.major + first);
-    if (order_ && count == kMaxTaskRows) {
-      task.order = order_ + first;
-      // The hardware foresees only reads in the stored order.
-      const int64_t entries = a_.major[first + count] - a_.major[first];
-      prefetch_bytes(task.columns, entries * sizeof *task.columns);
-      prefetch_bytes(task.values, entries * item_size(sheet_.job.dtype));
-    }
+    if (order_ && count == kMaxTaskRows) task.order = order_ + first;
     return task;
   }
 

@@ -16,8 +16,6 @@ constexpr int64_t kGrainRows = 4096;
 // rows come in pairs, half follow a twin.
 constexpr int64_t kMinTwinLength = 8;
 constexpr double kMinTwinShare = 0.4;
-// With narrower rows of `b`, loading the values costs more than twins save.
-constexpr int64_t kMinTwinBytes = 16;
 
 // A row whose length the processor fails to predict costs as much as 15 narrow entries; visiting
 // rows by length avoids that, but upsets prefetching. So it is for rows that are short, irregular
@@ -104,9 +102,9 @@ Aids::Aids(const SparseOperand& a, const Product& job) {
   if (!plan->order.empty()) order = plan->order.data();
   // Tiles and twins serve sums only: a tile's padding would take part in a maximum.
   if (job.reduce >= PSM_MAX) return;
-  const bool fills_vector = job.n * item_size(job.dtype) >= kMinTwinBytes;
-  if (!plan->twins.empty() && has_twin_kernels(job.dtype) && fills_vector)
-    twins = plan->twins.data();
+  // Three floats take two overlapping half vectors, and then twins cost more than they save.
+  const bool twins_pay = job.n != 3 || job.dtype != PSM_FLOAT32;
+  if (!plan->twins.empty() && has_twin_kernels(job.dtype) && twins_pay) twins = plan->twins.data();
   // A single column has a faster kernel, but for 16-bit types.
   if (a.packed && (job.n > 1 || item_size(job.dtype) == 2)) tiling = &plan->tiling;
 }

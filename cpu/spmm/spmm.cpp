@@ -29,7 +29,8 @@ void multiply_in_place(const SparseOperand& a, const Product& job) {
   const Aids aids(a, job);
   const int64_t reads = random_reads(structure, aids), size = total_size(job.dtype);
   const auto multiply_sheet = [&](const Product& part, int threads) {
-    const DenseRows b = dense_rows({part.b, structure.columns, part.n, job.dtype}, reads);
+    const DenseRows b =
+        dense_rows({part.b, structure.columns, part.n, job.dtype}, structure, reads);
     const Sheet sheet{a, part, b, threads};
     structure.format == PSM_CSR ? multiply_by_rows(sheet, aids) : multiply_by_entries(sheet);
   };
