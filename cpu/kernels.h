@@ -149,6 +149,7 @@ PSM_INLINE constexpr int panel_bytes(int vector_bytes) {
 struct DenseTask {
   int members, rows, depth, columns;
   Stack a, b, to;
+  int64_t a_step;  // The bytes from one term of a to the next. Dot products need them adjacent.
   int64_t panel_stride;
   Rows last_panel;  // If set, a copy of a last panel that is not full, for a single member.
   bool adds, conjugate_a, conjugate_b;

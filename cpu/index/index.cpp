@@ -22,7 +22,7 @@ constexpr int64_t kMaxRowBytes = kMaxCachedBytes / 4;
 constexpr int64_t kListLeadBytes = 4096;
 
 // A loop over fewer bytes does not repay its start, so the runs become the inner loop.
-constexpr int64_t kMinLoopBytes = 512;
+constexpr int64_t kMinLoopBytes = 512, kMinInnerRuns = 8;
 // So many rows at a time then stay in the L1 cache, or nearly, from one entry to the next.
 constexpr int64_t kAcrossBytes = 32 << 10, kMinRunsAcross = 32;
 // Picking costs a thread half as much as moving a cached word, so a few threads gain nothing by it.
@@ -82,7 +82,9 @@ Picked scratch_entries(int64_t count) {
   return {0, lists, lists + room};
 }
 
-void index(const Indexing& job) {
+namespace {
+
+void deal_out(const Indexing& job) {
   const bool selects = job.operation == IndexOperation::select;
   const auto work = selects                                ? select_slices
                     : job.operation == IndexOperation::add ? add_slices
@@ -127,6 +129,23 @@ void index(const Indexing& job) {
     own.low = cuts[i], own.high = cuts[i + 1];
     if (own.low < own.high) work(own);
   });
+}
+
+}  // namespace
+
+// Where the entries and the closest runs are both few, the longest axis becomes the inner loop.
+void index(const Indexing& job) {
+  const int inner = job.slice.count - 2;
+  if (inner < 1 || job.slice.shape[inner] >= kMinInnerRuns ||
+      job.count * run_bytes(job) >= kMinLoopBytes) {
+    return deal_out(job);
+  }
+  Indexing turned = job;
+  const int longest =
+      std::max_element(job.slice.shape, job.slice.shape + inner + 1) - job.slice.shape;
+  for (int64_t* values : {turned.slice.shape, turned.slice.from, turned.slice.to})
+    std::swap(values[inner], values[longest]);
+  deal_out(turned);
 }
 
 }  // namespace psm::cpu

@@ -67,17 +67,16 @@ struct Adder {
   PSM_INLINE void store(const char* old, char* to, int64_t lane, int count, V sum) const {
     const auto result = convert_lanes<Lane<S>, N>(plus(load_terms(old, lane, count), scaled(sum)));
     to += lane * sizeof(S);
-    if constexpr (is_16_bit_float<S> && kOne) {
-      write(to, cast<S>(result));
-    } else if constexpr (is_16_bit_float<S>) {
-      float floats[kLanes<float>] = {};
-      write(floats, result);
-      round_floats<S>(floats, floats, kLanes<float>);
-      write_first(to, read<Vector<uint16_t, N>>(floats), count * sizeof(S));
-    } else if (kOne || __builtin_constant_p(count)) {
-      write(to, result);
+    const auto put = [&](auto bits) PSM_ALWAYS_INLINE {
+      if constexpr (!kOne) {
+        if (count < N) return write_first(to, bits, count * sizeof(S));
+      }
+      write(to, bits);
+    };
+    if constexpr (is_16_bit_float<S>) {
+      put(round_lanes<S, N>(result));
     } else {
-      write_first(to, result, count * sizeof(S));
+      put(result);
     }
   }
 

@@ -31,19 +31,20 @@ PSM_INLINE void multiply_tile(const DenseTask& task, Rows a, Rows b, Rows to, in
     factors[i] = a[i < rows ? i : 0];
     if (kVectors == kPanelVectors && i < rows) prefetch<kVectors * sizeof(V)>(to[i]);
   }
-  int64_t k = 0;
+  int64_t offset = 0, left = task.depth;
   do {
     V terms[kVectors];
     PSM_UNROLL
-    for (int j = 0; j < kVectors; ++j) terms[j] = read<V>(b[k] + j * sizeof(V));
+    for (int j = 0; j < kVectors; ++j) terms[j] = read<V>(b.data + j * sizeof(V));
     PSM_UNROLL
     for (int i = 0; i < P * kRows; ++i) {
-      const V factor = splat<N>(read<L>(factors[i / P] + (P * k + i % P) * sizeof(L)));
+      const V factor = splat<N>(read<L>(factors[i / P] + offset + i % P * sizeof(L)));
       PSM_UNROLL
       for (int j = 0; j < kVectors; ++j)
         sums[i][j] = Arithmetic::multiply_add(sums[i][j], factor, terms[j]);
     }
-  } while (++k < task.depth);
+    b.data += b.stride, offset = opaque(offset + task.a_step);
+  } while (--left > 0);
   PSM_UNROLL
   for (int i = 0; i < kRows; ++i) {
     if (i >= rows) break;

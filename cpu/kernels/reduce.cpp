@@ -124,6 +124,28 @@ PSM_INLINE int64_t total_tiny_rows(const R& lanes, const ReduceTask& task) {
   }
 }
 
+// Joins as many of R's `loads` as make whole groups of full vectors, and returns how many.
+// Only the "max" of narrow integers has more lanes than a row may, and any order suits it.
+template <class Reducer, class R>
+PSM_INLINE int64_t join_wide(const R& lanes, const char* from, int64_t loads, int64_t lead,
+                             typename R::V& total) {
+  using W = Lanes<Reducer, kVectorBytes>;
+  constexpr int kPieces = W::N / R::N, kGroup = kReduceLoads * kPieces;
+  if (kPieces == 1 || loads < kGroup) return 0;
+  const W wide{lanes.reducer};
+  typename W::V all = W::identity();
+  for (int64_t i = 0; i < loads / kGroup; ++i, from += kReduceLoads * W::kBytes) {
+    all = W::join(all, join_loads<W>([&](int j) PSM_ALWAYS_INLINE {
+                    __builtin_prefetch(from + j * W::kBytes + lead);
+                    return wide.whole(from + j * W::kBytes);
+                  }));
+  }
+  typename R::V pieces[kPieces];
+  write(pieces, all);
+  for (const auto& piece : pieces) total = R::join(total, piece);
+  return loads / kGroup * kGroup;
+}
+
 template <class Reducer>
 void total_rows(const Reducer& reducer, const ReduceTask task) {
   using R = Lanes<Reducer, kMaxRowLanes>;
@@ -149,12 +171,14 @@ void total_rows(const Reducer& reducer, const ReduceTask task) {
     for (int row = 0; row < R::kTerms; ++row) {
       V total = R::identity();
       if (row < left) {
-        const char* term = from;
+        const int64_t taken = join_wide<Reducer>(lanes, from, whole, task.lead, total);
+        const char* term = from + taken * R::kBytes;
         const auto at = [&](int i) PSM_ALWAYS_INLINE {
           if (i * R::kBytes % kLineBytes == 0) __builtin_prefetch(term + i * R::kBytes + task.lead);
           return lanes.whole(term + i * R::kBytes);
         };
-        for (int64_t i = 0; i < whole / kReduceLoads; ++i, term += kReduceLoads * R::kBytes) {
+        for (int64_t i = 0; i < (whole - taken) / kReduceLoads;
+             ++i, term += kReduceLoads * R::kBytes) {
           total = R::join(total, join_loads<R>(at));
         }
         for (int i = 0; i < whole % kReduceLoads; ++i, term += R::kBytes) {

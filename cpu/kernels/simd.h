@@ -334,35 +334,47 @@ PSM_INLINE Vector<L, N> repeat_four(const L* from) {
   return read<V>(from);
 }
 
+// The bits of N floats, rounded to the 16-bit type T.
+template <class T, int N>
+PSM_INLINE Vector<uint16_t, N> round_lanes(Vector<float, N> v) {
+  using Bits = Vector<uint16_t, N>;
+  if constexpr (std::is_same_v<T, BFloat16>) {
+    const auto bits = reinterpret<Vector<uint32_t, N>>(v);
+    const Vector<uint32_t, N> rounded = v != v ? bits | 0x400000 : bits + 0x7fff + (bits >> 16 & 1);
+    return convert_lanes<uint16_t, N>(rounded >> 16);
+  } else {
+#ifdef __F16C__
+    if constexpr (N == 16) {
+      return Bits(_mm512_maskz_cvtps_ph(0xffff, v, _MM_FROUND_TO_NEAREST_INT));
+    } else if constexpr (N == 8) {
+      return Bits(_mm256_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT));
+    } else {
+      static_assert(N == 1 || N == 4);
+      const __m128i halves =
+          _mm_cvtps_ph(__m128(v - Vector<float, 4>{}), _MM_FROUND_TO_NEAREST_INT);
+      return read<Bits>(&halves);
+    }
+#else
+    float lanes[N];
+    Half halves[N];
+    write(lanes, v);
+    _Pragma("GCC unroll 1") for (int j = 0; j < N; ++j) halves[j] = cast<Half>(lanes[j]);
+    return read<Bits>(halves);
+#endif
+  }
+}
+
 // Rounds `count` floats to 16 bits; `to` may be `from`.
 template <class T>
 PSM_INLINE void round_floats(const void* from, void* to, int64_t count) {
   constexpr int N = kLanes<float>;
-  for (int64_t i = 0; i < count; i += N) {
-    const int part = static_cast<int>(lesser<int64_t>(N, count - i));
-    const float* source = static_cast<const float*>(from) + i;
-    const auto v = part == N ? load<N>(source) : load_first<N>(source, part);
-    T rounded[N];
-#ifdef __F16C__
-    if constexpr (std::is_same_v<T, Half>) {
-#ifdef __AVX512F__
-      write(rounded, _mm512_maskz_cvtps_ph(0xffff, v, _MM_FROUND_TO_NEAREST_INT));
-#else
-      write(rounded, _mm256_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT));
-#endif
-    } else
-#endif
-    {
-      float lanes[N];
-      write(lanes, v);
-      _Pragma("GCC unroll 1") for (int j = 0; j < N; ++j) rounded[j] = cast<T>(lanes[j]);
-    }
-    if (part == N) {
-      memcpy(static_cast<T*>(to) + i, rounded, sizeof rounded);
-    } else {
-      memcpy(static_cast<T*>(to) + i, rounded, part * sizeof(T));
-    }
-  }
+  const float* const floats = static_cast<const float*>(from);
+  int64_t i = 0;
+  for (; i + N <= count; i += N)
+    write(static_cast<T*>(to) + i, round_lanes<T, N>(load<N>(floats + i)));
+  if (i == count) return;
+  write_first(static_cast<T*>(to) + i, round_lanes<T, N>(load_first<N>(floats + i, count - i)),
+              (count - i) * sizeof(T));
 }
 
 // words[i], read with its neighbour: loads are scarcer than shifts.

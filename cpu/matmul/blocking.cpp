@@ -8,9 +8,11 @@
 namespace psm::cpu {
 namespace {
 
-// Up to this many columns, lanes are better spent on the depth, if it has this many bytes for
-// each; or a quarter of that for one, where enough rows add up their lanes together.
-constexpr int64_t kMaxDotColumns = 3, kMinDotBytes = 64, kMinSharingRows = 8;
+// Adding up the lanes of a dot product costs about as much as this many multiply-adds. It costs
+// kLoneRowCost times more where too few rows do it together, or share the transposing of b.
+constexpr int64_t kDotCost = 3, kMinSharingRows = 8, kLoneRowCost = 4;
+// More columns fill the lanes of a tile well enough.
+constexpr int64_t kMaxDotColumns = 8, kMaxLoneColumns = 3;
 // A side up to this long is thin, if the depth is some times longer: reading the other operand
 // then takes most of the time, so it should be read where it is.
 constexpr int64_t kThinSide = 32, kThinDepthRatio = 4;
@@ -66,8 +68,12 @@ bool suits_pairs(const Contraction& job, Operand x) {
 // The choice is for the whole product, since its blocks depend on the number of threads.
 Blocking::Kernel choose_kernel(const Contraction& job, int total_size) {
   const int64_t m = job.rows.size, n = job.columns.size, k = job.depth.size;
-  const int64_t least_bytes = n == 1 && m >= kMinSharingRows ? kMinDotBytes / 4 : kMinDotBytes * n;
-  if (n <= kMaxDotColumns && k * total_size >= least_bytes && job.runs_along_depth(kA)) {
+  // In multiply-adds for a row; a narrow tile takes one for each term.
+  const int64_t vectors = divide_up(k * total_size, kernels().vector_bytes);
+  const bool is_lone = m < kMinSharingRows && !(n > 1 && job.runs_along_depth(kB));
+  if (n <= kMaxDotColumns && job.runs_along_depth(kA) &&
+      n * (vectors + kDotCost * (is_lone ? kLoneRowCost : 1)) <= k + (n == 1) * (vectors - 1) &&
+      (!is_lone || n <= kMaxLoneColumns)) {
     return Blocking::Kernel::dots;
   }
   const bool pairs = job.dtype == PSM_BFLOAT16 && std::min({m, n, k}) >= kMinPairedSide &&

@@ -9,6 +9,8 @@ namespace {
 constexpr int64_t kMaxUnpackedRows = 16;
 // A block of b up to this size stays in the L1 cache, so it needs no cutting into panels.
 constexpr int64_t kMaxUncutBytes = 32 << 10;
+// So many terms of a stay in the L1 cache however far apart they are, so they need no packing.
+constexpr int64_t kCacheWays = 8;
 // Rows of b that are dealt out to the panels at a time, so that they are read nearly in order.
 constexpr int64_t kDealtRows = 8;
 
@@ -48,7 +50,15 @@ void Inputs::pack(Operand x, const Block& block, Stack to, char* scratch) const 
 void Inputs::load_a(Range members, Range rows, Range depth, char* scratch, DenseTask& task) const {
   const Block block{members, rows, depth};
   const bool lacks_partner = as_pairs_ && depth.size % 2;
-  task.rows = rows.size;
+  task.rows = rows.size, task.a_step = blocking_.total_size;
+  const bool stays_cached =
+      depth.size <= kCacheWays || depth.size * std::abs(a_.step()) <= kMaxUncutBytes;
+  if (blocking_.kernel == Blocking::Kernel::tiles && is_ready(kA) && stays_cached) {
+    if (const auto own = a_.evenly_spaced(block)) {
+      task.a = *own, task.a_step = a_.step();
+      return;
+    }
+  }
   if (const auto own = is_ready(kA) && !lacks_partner ? a_.in_place(block) : std::nullopt) {
     task.a = *own;
     return;

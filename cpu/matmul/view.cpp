@@ -68,8 +68,7 @@ View::View(const Contraction& job, Operand x, const AxisGroup& rows, const AxisG
   }
 }
 
-std::optional<Stack> View::in_place(const Block& block, int slack) const {
-  if (block.columns.size > 1 && columns_.inner().strides[operand_] != 1) return {};
+std::optional<Stack> View::evenly_spaced(const Block& block, int slack) const {
   int64_t first = 0, reach = 0;
   for (const auto& [group, range] :
        {std::pair{&batch_, block.members}, {&rows_, block.rows}, {&columns_, block.columns}}) {

@@ -36,7 +36,14 @@ class View {
 
   // The block where it is, if it has evenly spaced rows of contiguous elements, and each is
   // followed by `slack` more bytes within the operand's bounds.
-  std::optional<Stack> in_place(const Block& block, int slack = 0) const;
+  std::optional<Stack> in_place(const Block& block, int slack = 0) const {
+    return block.columns.size > 1 && step() != item_size_ ? std::nullopt
+                                                          : evenly_spaced(block, slack);
+  }
+  // The same with any step().
+  std::optional<Stack> evenly_spaced(const Block& block, int slack = 0) const;
+  // The bytes from one column to the next.
+  int64_t step() const { return columns_.inner().strides[operand_] * item_size_; }
   // The block without gaps in `memory`.
   Stack packed(const Block& block, char* memory) const;
 
