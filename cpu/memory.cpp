@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include <cstdlib>
+#include <exception>
 #include <new>
 
 #include "cpu/kernels.h"
@@ -33,13 +34,28 @@ struct HostMemory final : Memory {
   void* block;
 };
 
+struct ThreadStorage {
+  // A throw needs the variables of the C++ runtime.
+  ThreadStorage() { std::current_exception(); }
+  Buffer scratch[2];
+};
+thread_local ThreadStorage storage;
+
 }  // namespace
 
 Buffer allocate(int64_t bytes) { return std::make_shared<HostMemory>(bytes); }
 
+bool claim_thread_storage() {
+  constexpr size_t kAmpleBytes = 16 << 10;
+  void* volatile const probe = std::malloc(kAmpleBytes);
+  if (!probe) return false;
+  std::free(probe);
+  storage.scratch[0].reset();
+  return true;
+}
+
 char* thread_scratch(int64_t bytes, Scratch use) {
-  thread_local Buffer kept[2];
-  Buffer& scratch = kept[static_cast<int>(use)];
+  Buffer& scratch = storage.scratch[static_cast<int>(use)];
   if (!scratch || scratch->bytes < bytes) scratch = allocate(bytes);
   return scratch->as<char>();
 }

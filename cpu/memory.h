@@ -20,4 +20,8 @@ enum class Scratch { main, indices };
 // its next piece, so the pages are mapped and likely in cache; this call ends any earlier use.
 char* thread_scratch(int64_t bytes, Scratch use = Scratch::main);
 
+// glibc allocates a thread's own variables when they are first used, and ends the process if it
+// cannot. This uses them ahead of the need, or returns false if the heap is full already.
+bool claim_thread_storage();
+
 }  // namespace psm::cpu

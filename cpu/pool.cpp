@@ -18,6 +18,7 @@
 #include <thread>
 
 #include "core/queue.h"
+#include "cpu/memory.h"
 #include "cpu/placement.h"
 #include "cpu/processor.h"
 
@@ -135,6 +136,7 @@ class Pool {
   }
 
   void serve(int self) {
+    while (!claim_thread_storage()) std::this_thread::sleep_for(std::chrono::milliseconds(10));
     const IeeeMode mode;
     Seat& seat = *seats_[self];
     seat.placement.emplace();

@@ -1,8 +1,10 @@
 """Wherever memory runs out, the call raises MemoryError, and the next one works."""
 
+import ctypes
 import itertools
 import pickle
 import resource
+import time
 from contextlib import contextmanager, suppress
 
 import numpy as np
@@ -105,6 +107,32 @@ def starve_on_the_host():
 def test_a_full_host_recovers():
     # So that each large allocation asks the system.
     run_function(starve_on_the_host, MALLOC_MMAP_THRESHOLD_="32768", MALLOC_ARENA_MAX="1")
+
+
+def exhaust_the_heap_beside_new_workers():
+    """A worker's first scratch, and its first exception, come when not a byte is left."""
+    a, b = psm.SparseMatrix(np.eye(3000)), np.ones((3000, 400))
+    malloc = ctypes.CDLL(None).malloc
+    malloc.restype = ctypes.c_void_p
+    psm.set_num_threads(1)
+    out = psm.spmm(a, b, reduce="mean")
+    psm.set_num_threads(4)
+    a @ b
+    time.sleep(0.1)  # Lets every worker start.
+    with address_space(status_bytes("VmSize")):
+        for size in 4096, 256, 8:
+            while malloc(size):
+                pass
+        for _ in range(50):
+            with suppress(MemoryError):
+                psm.spmm(a, b, reduce="mean", out=out)
+    assert (psm.spmm(a, b, reduce="mean") == 1).all()
+
+
+@linux_only
+@pytest.mark.native_heap
+def test_workers_survive_a_full_heap():
+    run_function(exhaust_the_heap_beside_new_workers, MALLOC_ARENA_MAX="1")
 
 
 @pytest.mark.large
