@@ -121,3 +121,16 @@ def test_adding_numbers_leaves_their_neighbours_alone(place):
     psm.index_add(x, 0, index, np.ones(333, np.float32), out=x, device=place.device)
     bits[index] = np.float32(1).view(np.uint32)
     assert_same(place.get(x).view(np.uint32), bits)
+
+
+@pytest.mark.parametrize("dtype", [ml_dtypes.bfloat16, np.float64, np.complex128])
+@pytest.mark.parametrize("shape", [(301, 1027, 203), (2003, 777, 5), (5003, 9, 1)])
+def test_products_have_the_same_bits_on_any_threads(set_threads, dtype, shape):
+    m, k, n = shape
+    rng = np.random.default_rng(0)
+    a, b = random_array(rng, (m, k), dtype), random_array(rng, (k, n), dtype)
+    seen = set()
+    for threads in 1, 3, 16:
+        set_threads(threads)
+        seen.add(psm.matmul(a, b).tobytes())
+    assert len(seen) == 1
