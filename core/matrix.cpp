@@ -168,6 +168,7 @@ HeldOperand prepared_operand(Queue& queue, const Matrix& a, bool transpose, bool
   if (coefficients.packed) queue.reads(coefficients.packed);
   operand.values = coefficients.slots->data;
   operand.packed = coefficients.packed.get();
+  operand.late_packed = &a.values->late_packed[transpose][conjugate][dtype];
   operand.held[0] = std::move(coefficients.slots);
   operand.held[1] = std::move(coefficients.packed);
   return operand;
@@ -290,6 +291,9 @@ int64_t psm_matrix::bytes() const {
       add(layout->compressed.columns, pattern->minor);
       add(layout->compressed.entries);
       total += layout->plan->bytes();
+    }
+    for (const auto& by_type : values->late_packed[transpose]) {
+      for (const auto& lazy : by_type) add(lazy.peek() ? *lazy.peek() : nullptr);
     }
     for (const auto& by_type : values->coefficients[transpose]) {
       for (const auto& lazy : by_type) {

@@ -34,6 +34,7 @@ struct Values {
   // Set if a CUDA graph writes `entries`: each replay may change them, so nothing is kept.
   bool is_replayed;
   Lazy<Coefficients> coefficients[2][2][kTypeCount];  // By transposed, conjugated and type.
+  Lazy<Buffer> late_packed[2][2][kTypeCount];
 };
 
 // A kernel's sparse operand, with whatever temporary memory stands behind it.

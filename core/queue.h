@@ -6,6 +6,7 @@
 
 #include "core/contraction.h"
 #include "core/jobs.h"
+#include "core/lazy.h"
 
 namespace psm {
 
@@ -45,6 +46,8 @@ struct SparseOperand {
   const int64_t* entries;  // As in Compressed.
   const Plan* plan;
   const Memory* packed;  // What Queue::pack made of `values`, if anything.
+  // Where a device may keep another arrangement of them, which few products need.
+  const Lazy<Buffer>* late_packed = nullptr;
 };
 
 // See core/strided_jobs.h.

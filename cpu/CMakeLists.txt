@@ -2,7 +2,7 @@ target_sources(
   psm
   PRIVATE convert.cpp dense_rows.cpp kernels.cpp memory.cpp placement.cpp pool.cpp queue.cpp row_order.cpp sddmm.cpp
           structure.cpp thread_count.cpp
-          spmm/as_dense.cpp spmm/band.cpp spmm/by_entries.cpp spmm/by_rows.cpp spmm/by_slabs.cpp spmm/by_tiles.cpp spmm/long_rows.cpp spmm/output.cpp spmm/plan.cpp spmm/spmm.cpp
+          spmm/as_dense.cpp spmm/band.cpp spmm/by_entries.cpp spmm/by_rows.cpp spmm/by_slabs.cpp spmm/by_tiles.cpp spmm/diagonals.cpp spmm/long_rows.cpp spmm/output.cpp spmm/plan.cpp spmm/spmm.cpp
           spmm/tiling.cpp)
 target_sources(psm PRIVATE index/add.cpp index/index.cpp index/move.cpp matmul/blocking.cpp
                            matmul/inputs.cpp matmul/matmul.cpp matmul/view.cpp reduce.cpp)
@@ -12,7 +12,7 @@ set(O2 "$<$<NOT:$<CONFIG:Debug>>:-O2>")
 set(O3 "$<$<NOT:$<CONFIG:Debug>>:-O3>")
 # Kernels on explicit vectors gain only build time from the optimiser's own unrolling.
 set(explicit_kernels kernels/column.cpp kernels/copy.cpp kernels/rows.cpp kernels/sample.cpp kernels/scatter.cpp
-                     kernels/panels.cpp kernels/tiles.cpp)
+                     kernels/panels.cpp kernels/stripes.cpp kernels/tiles.cpp)
 set(looping_kernels kernels/check.cpp kernels/results.cpp kernels/totals.cpp)
 list(APPEND explicit_kernels kernels/add_slices.cpp kernels/dots.cpp kernels/pairs.cpp
                              kernels/move_slices.cpp kernels/reduce.cpp)

@@ -15,6 +15,8 @@ inline constexpr int kMaxTaskRows = 256;
 inline constexpr int kMaxTwins = 3;
 // The most entries in a SampleTask: their partial sums take a third of an L1 cache.
 inline constexpr int kMaxSamples = 256;
+// Rows whose diagonals are multiplied together: one vector of float32, at the widest.
+inline constexpr int kStripeRows = 16;
 // Rows that go through a tile in step. At two vectors each, they fill two FMA pipes of depth four.
 inline constexpr int kGroupRows = 4;
 // The narrowest row of a tile, and the unit of an index into one: x86 addressing scales it free.
@@ -89,6 +91,21 @@ struct TileTask {
   const uint16_t* indices;  // Row numbers times kTileUnitBytes.
   const void* values;       // Accumulators.
   Rows tile, totals;        // Padded to the tile's stride.
+};
+
+// Row i of a stripe has an entry at `column` + i if bit i of `rows` is set.
+struct Diagonal {
+  int32_t column;
+  uint32_t rows;
+};
+
+// to = the totals of whole stripes, for a contiguous column `b`.
+struct StripesTask {
+  int stripes;
+  const int64_t* starts;  // Of each stripe among `diagonals`, and the end of the last.
+  const Diagonal* diagonals;
+  const void *values, *b;
+  void* to;
 };
 
 // Entries [begin, end) of a matrix of any format.
@@ -197,6 +214,7 @@ struct Kernels {
   // stride is a power of two, from kTileUnitBytes to two vectors.
   void (*fill_tile)(psm_dtype dtype, int n, Rows b, const int32_t* rows, int count, Rows tile);
   void (*multiply_tile)(psm_dtype dtype, const TileTask& task);
+  void (*multiply_stripes)(psm_dtype dtype, const StripesTask& task);
   void (*scatter)(const Product& job, const ScatterTask& task);
   void (*sample)(psm_dtype dtype, int64_t n, const SampleTask& task);
   void (*multiply_dense)(psm_dtype dtype, const DenseTask& task);

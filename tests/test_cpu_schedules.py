@@ -128,6 +128,22 @@ def test_every_schedule_scales_and_adds(csr, rng, alpha, beta, order):
             assert (result == alpha * (csr @ b) + beta * old).all(), f"n={n}, {a!r}"
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.complex128])
+def test_gaps_in_diagonals_ignore_nan(rng, dtype):
+    rows, columns, shape = stencil(1003, [-40, -1, 0, 1, 40], 1)
+    kept = columns % 9 > 0
+    values = small_integers(rng, kept.sum()).astype(dtype)
+    a = scipy.sparse.csr_array((values, (rows[kept], columns[kept])), shape)
+    b = small_integers(rng, (3, 1003)).astype(dtype).T
+    b[::9] = np.nan
+    prepared = psm.SparseMatrix(a)
+    size = prepared.nbytes
+    assert (prepared @ b[:, 0] == a @ b[:, 0]).all()
+    assert size < prepared.nbytes < 3 * size
+    assert (prepared.with_values(2 * a.data) @ b[:, 1] == 2 * a @ b[:, 1]).all()
+    assert (b.T @ prepared.T == (a @ b).T).all()
+
+
 @pytest.mark.parametrize("form", ["csr", "csc", "coo"])
 def test_few_entries_read_few_rows_of_a_strided_operand(rng, form):
     """The operand would take 400 GB if it were made contiguous."""

@@ -69,7 +69,25 @@ template <class L, class Offset, int R>
   const Offset* const offsets = reinterpret_cast<const Offset*>(task.offsets.data);
   const int64_t origin = offsets[0];
   L* const to = reinterpret_cast<L*>(task.to.data);
-  for (const uint8_t *next = task.order, *stop = next + task.rows; next < stop; ++next) {
+  const uint8_t *next = task.order, *const stop = next + task.rows;
+  // Rows of one length, too short for a vector, get the same sums in straight code.
+  const auto take_run = [&]<int Length>() PSM_ALWAYS_INLINE {
+    if (R > 1 || Length >= Dots<L, R>::kGathered ||
+        offsets[task.rows] - origin != Length * task.rows)
+      return;
+    for (int64_t row; next < stop && (row = *next, offsets[row + 1] - offsets[row] == Length);
+         ++next) {
+      const int64_t begin = offsets[row] - origin;
+      L total = 0;
+      PSM_UNROLL
+      for (int e = 0; e < Length; ++e) total += values[begin + e] * b[columns[begin + e]];
+      to[row] = total;
+    }
+  };
+  take_run.template operator()<1>();
+  take_run.template operator()<2>();
+  take_run.template operator()<3>();
+  for (; next < stop; ++next) {
     const int64_t row = *next, begin = offsets[row] - origin, end = offsets[row + 1] - origin;
     const Dots<L, R> dots{columns, values, b, R > 1 ? end - begin : 0};
     const auto totals = PSM_SELDOM(end - begin > dots.kMaxEntries) ? dots.halves(dots, begin, end)

@@ -12,7 +12,7 @@ namespace psm::cpu::PSM_ISA {
 #define PSM_ADDRESS(kernel) .kernel = kernel,
 // clang-format off
 #define PSM_EACH_KERNEL(X)                                                                        \
-  X(multiply_rows) X(fill_tile) X(multiply_tile) X(scatter) X(sample)                             \
+  X(multiply_rows) X(fill_tile) X(multiply_tile) X(multiply_stripes) X(scatter) X(sample)         \
   X(multiply_dense) X(multiply_dots) X(multiply_pairs) X(suit_pairs) X(pair_rows)                 \
   X(join) X(finish) X(copy) X(cast_numbers) X(swap_numbers) X(conjugate_numbers)                  \
   X(all_within) X(ascend) X(bounds)                                                               \

@@ -75,6 +75,9 @@ int64_t HostPlan::bytes() const {
   for (const auto& block : tiling.blocks)
     total += sizeof block + block.capacity() * sizeof block[0];
   for (const Band& band : tiling.bands) total += band.bytes();
+  if (const Diagonals* found = diagonals.peek()) {
+    total += found->starts.size() * sizeof found->starts[0] + found->all.size() * sizeof(Diagonal);
+  }
   return total;
 }
 
@@ -105,6 +108,15 @@ Aids::Aids(const SparseOperand& a, const Product& job) {
   // Three floats take two overlapping half vectors, and then twins cost more than they save.
   const bool twins_pay = job.n != 3 || job.dtype != PSM_FLOAT32;
   if (!plan->twins.empty() && has_twin_kernels(job.dtype) && twins_pay) twins = plan->twins.data();
+  if (!twins && job.n == 1 && job.b.row_stride == 1) {
+    const Diagonals& found = plan->diagonals.get([&] { return find_diagonals(a.structure); });
+    if (!found.all.empty()) {
+      diagonals = &found;
+      diagonal_values =
+          a.late_packed->get([&] { return pack_diagonals(found, a, job.dtype); }).get();
+      return;
+    }
+  }
   // A single column has a faster kernel, but for 16-bit types.
   if (a.packed && (job.n > 1 || item_size(job.dtype) == 2)) tiling = &plan->tiling;
 }

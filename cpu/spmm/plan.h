@@ -1,6 +1,7 @@
 // What preparing a matrix adds to its CSR arrays.
 #pragma once
 
+#include "cpu/spmm/diagonals.h"
 #include "cpu/spmm/tiling.h"
 
 namespace psm::cpu {
@@ -17,6 +18,8 @@ struct HostPlan final : Plan {
   Tiling tiling;
   // For each whole window of kMaxTaskRows short, irregular rows: its rows by length.
   std::vector<uint8_t> order;
+  // Sought by the first product with one column.
+  Lazy<Diagonals> diagonals;
 };
 
 bool is_nearly_full(const Structure& csr);
@@ -31,6 +34,8 @@ struct Aids {
   const uint8_t* twins = nullptr;
   const Tiling* tiling = nullptr;
   const uint8_t* order = nullptr;
+  const Diagonals* diagonals = nullptr;
+  const Memory* diagonal_values = nullptr;
 };
 
 }  // namespace psm::cpu

@@ -22,6 +22,20 @@ int64_t random_reads(const Structure& a, const Aids& aids) {
   return aids.tiling ? aids.tiling->loose : aids.twins ? a.nnz / kMaxTwins : a.nnz;
 }
 
+Product columns_of(Product job, int64_t first, int64_t end) {
+  job.n = end - first;
+  job.b = job.b.from_column(first, job.dtype);
+  job.out = job.out.from_column(first, job.dtype);
+  return job;
+}
+
+// A few column-major columns and very short rows: reading the matrix for each column costs less
+// than transposing both dense operands.
+bool goes_by_column(const Structure& a, const Product& job) {
+  return job.n > 1 && job.n <= 4 && job.b.row_stride == 1 && job.out.row_stride == 1 &&
+         a.format == PSM_CSR && a.nnz <= kRowWork * a.rows && a.nnz > kMinPieceWork;
+}
+
 }  // namespace
 
 void multiply_in_place(const SparseOperand& a, const Product& job) {
@@ -35,6 +49,10 @@ void multiply_in_place(const SparseOperand& a, const Product& job) {
     structure.format == PSM_CSR ? multiply_by_rows(sheet, aids) : multiply_by_entries(sheet);
   };
   const int threads = thread_count();
+  if (goes_by_column(structure, job)) {
+    for (int64_t i = 0; i < job.n; ++i) multiply_in_place(a, columns_of(job, i, i + 1));
+    return;
+  }
   if (job.n * size <= kNarrowSheetBytes) return multiply_sheet(job, threads);
 
   const DenseView narrow(job.b, structure.columns, kNarrowSheetBytes / size, job.dtype);
@@ -48,11 +66,8 @@ void multiply_in_place(const SparseOperand& a, const Product& job) {
   const int64_t grain = 4 * kMinPieceWork / work_of(structure, sheet_bytes / size, job.dtype);
   parallel_ranges(sheets, apart ? grain : sheets, [&](int64_t begin, int64_t end) {
     for (int64_t i = begin; i < end; ++i) {
-      const int64_t first = share(units, sheets, i) * unit;
-      Product part = job;
-      part.n = std::min(share(units, sheets, i + 1) * unit, job.n) - first;
-      part.b = job.b.from_column(first, job.dtype);
-      part.out = job.out.from_column(first, job.dtype);
+      const int64_t last = std::min(share(units, sheets, i + 1) * unit, job.n);
+      const Product part = columns_of(job, share(units, sheets, i) * unit, last);
       multiply_sheet(part, apart ? 1 : threads);
     }
   });
