@@ -85,6 +85,7 @@ def indexing(s: Scale) -> Iterator[DenseCase]:
     yield from four((s.beside(1),), 0, 5000)
     yield from four((100,), 0, s.beside(4))
     yield from four((s.beside(40), 5), 0, s.beside(10), skewed=True)
+    yield from four((30_001, 96), 0, 8_001, skewed=True)
     table = (s.beside(100), 50), 0, s.beside(100)
     for dtype in "int8", "float16", "float64", "complex64", "int64":
         yield from four(*table, dtype=dtype)

@@ -1,4 +1,4 @@
-target_sources(psm PRIVATE api.cpp array.cpp matmul.cpp matrix.cpp operands.cpp sddmm.cpp sparse_arrays.cpp
+target_sources(psm PRIVATE api.cpp array.cpp matmul.cpp matrix.cpp nonzeros.cpp operands.cpp sddmm.cpp sparse_arrays.cpp
                            spmm.cpp transfer.cpp)
 target_sources(psm PRIVATE alignment.cpp index.cpp reduce.cpp)
 if(NOT PSM_CUDA)

@@ -166,6 +166,14 @@ psm_status psm_matrix_new(psm_context context, const psm_sparse* a, psm_dtype dt
   });
 }
 
+psm_status psm_matrix_from_dense(psm_context context, const psm_array* a, psm_dtype dtype,
+                                 psm_matrix** result) {
+  return on_queue(context, [&](Queue& queue) {
+    psm_matrix*& handle = required(result, "result");
+    handle = new Matrix(matrix_from_dense(queue, checked(a, "a"), dtype));
+  });
+}
+
 psm_status psm_matrix_with_values(psm_context context, const psm_matrix* a, const psm_array* values,
                                   psm_matrix** result) {
   return on_queue(context, [&](Queue& queue) {
@@ -251,11 +259,12 @@ psm_status psm_array_allocate(psm_context context, psm_array* array) {
   });
 }
 
-psm_status psm_buffer_wrap(psm_context context, void (*release)(void* owner), void* owner,
-                           psm_buffer** result) {
+psm_status psm_buffer_wrap(psm_context context, int64_t bytes, void (*release)(void* owner),
+                           void* owner, psm_buffer** result) {
   return guarded([&] {
     psm_buffer*& handle = required(result, "result");
-    handle = new psm_buffer{gpu::wrap(context, release, owner)};
+    if (bytes < 0) fail(PSM_VALUE_ERROR, "bytes is ", bytes);
+    handle = new psm_buffer{gpu::wrap(context, bytes, release, owner)};
   });
 }
 

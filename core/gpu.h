@@ -21,7 +21,7 @@ void trim_memory(int device);
 
 // Memory for a result. Unlike Queue::allocate, it may wait for the GPU to get memory back.
 Buffer allocate_result(psm_context context, int64_t bytes);
-Buffer wrap(psm_context context, void (*release)(void*), void* owner);
+Buffer wrap(psm_context context, int64_t bytes, void (*release)(void*), void* owner);
 void export_buffer(psm_context context, const Buffer& buffer, bool any_stream);
 
 }  // namespace psm::gpu

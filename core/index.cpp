@@ -32,18 +32,39 @@ Array apart(Queue& queue, Array x, const psm_array& out) {
 
 Indices indices_of(const psm_array& index) { return {index.data, item_size(index.dtype) == 8}; }
 
-Array checked_index(Queue& queue, const psm_array& given, const psm_array& x, int axis,
-                    const psm_array& out) {
-  Array index = apart(queue, usable_indices(queue, given, "index"), out);
-  if (index.shape[0] == 0) return index;
-  const int64_t extent = x.shape[axis], lowest = is_unsigned(given.dtype) ? 0 : -extent;
-  const int64_t position = queue.first_outside(indices_of(index), index.shape[0], lowest, extent);
-  if (position >= 0) {
-    fail(PSM_INDEX_ERROR, "index[", position, "] is ", element_text(queue, given, position),
-         ", which is out of range for axis ", axis, " of length ", extent);
+// The device checks it as part of the job, unless check() comes first.
+class Index {
+ public:
+  Index(Queue& queue, const psm_array& given, const psm_array& x, int axis, const psm_array& out)
+      : axis(axis),
+        queue_(queue),
+        given_(given),
+        array_(apart(queue, usable_indices(queue, given, "index"), out)),
+        targets_{indices_of(array_), array_.shape[0], x.shape[axis],
+                 is_unsigned(given.dtype) ? 0 : -x.shape[axis], array_.shape[0] == 0} {}
+
+  const Targets& targets() const { return targets_; }
+
+  void check() {
+    if (std::exchange(targets_.is_checked, true)) return;
+    refuse(queue_.first_outside(targets_.index, targets_.count, targets_.lowest, targets_.extent));
   }
-  return index;
-}
+
+  // `position` is -1 if all is well.
+  void refuse(int64_t position) const {
+    if (position < 0) return;
+    fail(PSM_INDEX_ERROR, "index[", position, "] is ", element_text(queue_, given_, position),
+         ", which is out of range for axis ", axis, " of length ", targets_.extent);
+  }
+
+  const int axis;
+
+ private:
+  Queue& queue_;
+  const psm_array& given_;
+  const Array array_;
+  Targets targets_;
+};
 
 // Moving slices takes only their bytes, and the host reads those at any alignment.
 bool needs_alignment(const Queue& queue, IndexOperation operation) {
@@ -57,9 +78,10 @@ bool is_reachable(const Queue& queue, IndexOperation operation, const psm_array&
                                             : !x.byte_swapped);
 }
 
-void run(Queue& queue, IndexOperation operation, const psm_array& table, int axis,
-         const psm_array& index, const psm_array& list, const psm_scalar& scalar) {
-  Indexing job{{indices_of(index), index.shape[0], table.shape[axis]},
+void run(Queue& queue, IndexOperation operation, const psm_array& table, const Index& index,
+         const psm_array& list, const psm_scalar& scalar) {
+  const int axis = index.axis;
+  Indexing job{index.targets(),
                operation,
                table.dtype,
                static_cast<char*>(table.data),
@@ -82,7 +104,7 @@ void run(Queue& queue, IndexOperation operation, const psm_array& table, int axi
         memcpy(job.value + i, &value, sizeof value);
     });
   }
-  queue.index(job);
+  index.refuse(queue.index(job));
 }
 
 bool is_same_view(const psm_array& x, const psm_array& y) {
@@ -133,8 +155,8 @@ void index_select(Queue& queue, const psm_array* x, int axis, const psm_array* i
   axis = index_select_shape(x, axis, index, expected);
   accept_input(queue, *x, "x");
   accept_result(queue, out, expected, x->dtype);
-  const Array indices = checked_index(queue, *index, *x, axis, *out);
-  if (size_of(*out) == 0) return;
+  Index indices(queue, *index, *x, axis, *out);
+  if (size_of(*out) == 0) return indices.check();
 
   // Swapped bytes are moved as they are, and put in order only once they are selected.
   const Array table = x->device == queue.device ? Array(*x) : copy_of(queue, *x, x->dtype);
@@ -142,7 +164,7 @@ void index_select(Queue& queue, const psm_array* x, int axis, const psm_array* i
                         !may_overlap(table, *out);
   Array result = in_place ? Array(*out) : allocate_like(queue, *out, x->dtype);
   result.byte_swapped = table.byte_swapped;
-  run(queue, IndexOperation::select, table, axis, indices, result, {});
+  run(queue, IndexOperation::select, table, indices, result, {});
   if (!in_place) copy(queue, result, *out);
 }
 
@@ -161,8 +183,8 @@ void index_write(Queue& queue, IndexOperation operation, const psm_array* x, int
   if (operation == IndexOperation::add) scalar = checked_scalar(scalar, x->dtype, "alpha");
   accept_input(queue, *x, "x");
   accept_result(queue, out, *x, x->dtype);
-  const Array indices = checked_index(queue, *index, *x, axis, *out);
-  if (size_of(*out) == 0) return;
+  Index indices(queue, *index, *x, axis, *out);
+  if (size_of(*out) == 0) return indices.check();
 
   const bool aligns = needs_alignment(queue, operation);
   const bool in_place = is_reachable(queue, operation, *out, x->dtype);
@@ -175,8 +197,11 @@ void index_write(Queue& queue, IndexOperation operation, const psm_array* x, int
     return aligns ? aligned(queue, y) : Array(y);
   };
   const Array list = fills ? table : list_of(*source);
-  if (!is_same_view(*x, table)) copy(queue, apart(queue, *x, table), table);
-  if (indices.shape[0] > 0) run(queue, operation, table, axis, indices, list, scalar);
+  if (!is_same_view(*x, table)) {
+    if (!table.owner) indices.check();
+    copy(queue, apart(queue, *x, table), table);
+  }
+  if (indices.targets().count > 0) run(queue, operation, table, indices, list, scalar);
   if (table.owner) copy(queue, table, *out);
 }
 

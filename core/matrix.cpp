@@ -2,6 +2,7 @@
 
 #include "core/error.h"
 #include "core/gpu.h"
+#include "core/nonzeros.h"
 #include "core/operands.h"
 
 namespace psm {
@@ -97,22 +98,37 @@ Matrix copy_matrix(Queue& queue, const psm_sparse& a, psm_dtype dtype, bool reus
           source.transposed};
 }
 
+Layout planned(Queue& queue, const Pattern& pattern, const Structure& shape,
+               const Compressed& rows) {
+  const Structure csr{PSM_CSR,
+                      shape.rows,
+                      shape.columns,
+                      shape.nnz,
+                      {rows.offsets->data, true},
+                      {rows.columns->data, false}};
+  return {rows, csr, queue.plan(csr, pattern.reused)};
+}
+
 Layout build_layout(Queue& queue, const Pattern& pattern, bool transpose) {
-  Layout layout{{pattern.major, pattern.minor, nullptr}, pattern.given, nullptr};
-  Structure& structure = layout.csr;
   queue.reads(pattern.major);
   queue.reads(pattern.minor);
-  if (transpose || structure.format == PSM_COO) {
+  const auto regrouped = [&](Compressed (Queue::*group)(const Structure&)) {
     const Buffer rows = rows_of(queue, pattern);
-    structure.format = PSM_COO;
-    structure.major = {rows->data, false};
-    if (transpose) structure = transposed(structure);
-    layout.compressed = queue.compress(structure);
-    structure.format = PSM_CSR;
-    structure.major = {layout.compressed.offsets->data, true};
-    structure.minor = {layout.compressed.columns->data, false};
+    Structure coo = pattern.given;
+    coo.format = PSM_COO;
+    coo.major = {rows->data, false};
+    if (transpose) coo = transposed(coo);
+    return planned(queue, pattern, coo, (queue.*group)(coo));
+  };
+  Layout layout =
+      transpose || pattern.given.format == PSM_COO
+          ? regrouped(&Queue::compress)
+          : planned(queue, pattern, pattern.given, {pattern.major, pattern.minor, nullptr});
+  if (layout.plan->wants_sorted_rows) {
+    // It takes more memory, so it is kept only if it does gain.
+    Layout sorted = regrouped(&Queue::sort);
+    if (sorted.plan->uses_sorted_rows) layout = std::move(sorted);
   }
-  layout.plan = queue.plan(structure, pattern.reused);
   queue.publish();
   return layout;
 }
@@ -195,16 +211,40 @@ void check_resident(const Queue& queue, const Matrix& a) {
   }
 }
 
+Matrix prepared(Queue& queue, Matrix a) {
+  const SparseShape shape = a.shape();
+  if (shape.rows <= kMaxEagerRows + kMaxEagerRowsPerEntry * shape.nnz) {
+    prepared_operand(queue, a, false, false, kernel_type(shape.dtype, shape.nnz));
+  }
+  return a;
+}
+
 }  // namespace
 
 Matrix new_matrix(Queue& queue, const psm_sparse* a, psm_dtype dtype) {
-  const SparseShape shape = checked_shape(a);
+  checked_shape(a);
   check_dtype(dtype, "dtype");
-  const Matrix result = copy_matrix(queue, *a, dtype, true);
-  if (shape.rows <= kMaxEagerRows + kMaxEagerRowsPerEntry * shape.nnz) {
-    prepared_operand(queue, result, false, false, kernel_type(dtype, shape.nnz));
-  }
-  return result;
+  return prepared(queue, copy_matrix(queue, *a, dtype, true));
+}
+
+Matrix matrix_from_dense(Queue& queue, const psm_array& a, psm_dtype dtype) {
+  check_dtype(dtype, "dtype");
+  const auto [rows, columns, values] = find_nonzeros(queue, a);
+  const auto resident = [&](const Array& x) {
+    return x.device == queue.device ? x.owner : copy_of(queue, x, PSM_INT32).owner;
+  };
+  auto pattern = std::make_shared<Pattern>();
+  pattern->device = queue.device;
+  pattern->reused = true;
+  pattern->major = resident(rows);
+  pattern->minor = resident(columns);
+  pattern->given = {PSM_COO,
+                    a.shape[0],
+                    a.shape[1],
+                    values.shape[0],
+                    {pattern->major->data, false},
+                    {pattern->minor->data, false}};
+  return prepared(queue, {pattern, own_values(queue, values, dtype, false)});
 }
 
 Matrix with_values(Queue& queue, const Matrix& a, const psm_array& values) {

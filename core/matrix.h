@@ -59,6 +59,8 @@ namespace psm {
 using Matrix = psm_matrix;
 
 Matrix new_matrix(Queue& queue, const psm_sparse* a, psm_dtype dtype);
+
+Matrix matrix_from_dense(Queue& queue, const psm_array& a, psm_dtype dtype);
 Matrix with_values(Queue& queue, const Matrix& a, const psm_array& values);
 void write_entries(Queue& queue, const Matrix& a, const psm_array* rows, const psm_array* columns,
                    const psm_array* values);

@@ -23,7 +23,7 @@ void synchronize(int) { refuse(); }
 void memory_stats(int, int64_t&, int64_t&) { refuse(); }
 void trim_memory(int) { refuse(); }
 Buffer allocate_result(psm_context, int64_t) { refuse(); }
-Buffer wrap(psm_context, void (*)(void*), void*) { refuse(); }
+Buffer wrap(psm_context, int64_t, void (*)(void*), void*) { refuse(); }
 void export_buffer(psm_context, const Buffer&, bool) { refuse(); }
 
 }  // namespace psm::gpu

@@ -190,6 +190,9 @@ psm_status psm_copy(psm_context context, const psm_array* x, const psm_array* ou
  * where the device is the same, and may come from any device. */
 psm_status psm_matrix_new(psm_context context, const psm_sparse* a, psm_dtype dtype,
                           psm_matrix** result);
+/* The elements of a dense 2-D array that are not zero, in row-major order. */
+psm_status psm_matrix_from_dense(psm_context context, const psm_array* a, psm_dtype dtype,
+                                 psm_matrix** result);
 /* The same pattern with other values, given in entry order. It takes their type. */
 psm_status psm_matrix_with_values(psm_context context, const psm_matrix* a, const psm_array* values,
                                   psm_matrix** result);
@@ -219,9 +222,10 @@ psm_status psm_trim_memory(int32_t device);
 psm_status psm_array_allocate(psm_context context, psm_array* array);
 /* A buffer for someone else's memory, which is ready once the context's stream gets here.
  * `release(owner)` is called, inside some later call of this library and on any thread, once the
- * buffer is freed and all work on it is done. After a failure it is not called. */
-psm_status psm_buffer_wrap(psm_context context, void (*release)(void* owner), void* owner,
-                           psm_buffer** result);
+ * buffer is freed and all work on it is done. After a failure it is not called. `bytes` is about
+ * what that would free: calls wait rather than hold up a great deal. */
+psm_status psm_buffer_wrap(psm_context context, int64_t bytes, void (*release)(void* owner),
+                           void* owner, psm_buffer** result);
 /* Hands a buffer to another library: the context's stream waits for the work queued on it. Set
  * `any_stream` if that library may use it on a stream that the context does not name. */
 psm_status psm_buffer_export(psm_context context, psm_buffer* buffer, int32_t any_stream);

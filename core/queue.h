@@ -36,6 +36,9 @@ struct Compressed {
 struct Plan {
   virtual ~Plan() = default;
   virtual int64_t bytes() const = 0;
+
+  // Whether it might be faster if the columns of each row rose, and whether it is because they do.
+  bool wants_sorted_rows = false, uses_sorted_rows = false;
 };
 
 // A checked sparse operand, already transposed and conjugated as the operation needs.
@@ -54,6 +57,8 @@ struct SparseOperand {
 struct Reduction;
 struct Cut;
 struct Indexing;
+// See core/nonzeros.h.
+struct Nonzeros;
 
 // One call's access to one device. Its work runs in the order given, and may still be running
 // when the Queue is gone. Pointers are to that device's memory unless they are named `host`.
@@ -85,11 +90,15 @@ class Queue {
   virtual void gather(const void* from, const int64_t* index, int64_t count, int item_size,
                       void* to) = 0;
 
+  // The elements of `x` whose `flags`, in a buffer of rows of `width`, are not zero.
+  virtual Nonzeros locate(const uint8_t* flags, int64_t count, int64_t width, const Dense& x) = 0;
   virtual Faults check(const Structure& structure) = 0;
   // int32_t[nnz]: the row of each slot.
   virtual Buffer expand(const int64_t* offsets, int64_t rows, int64_t nnz) = 0;
   // Groups COO entries with 32-bit indices by row, the same way on every run.
   virtual Compressed compress(const Structure& coo) = 0;
+  // The same, with the columns of each row in order, for a device whose plans want that.
+  virtual Compressed sort(const Structure& coo) { return compress(coo); }
   // `csr` is as in Compressed, and outlives the plan. Unless `reused`, it serves one operation.
   virtual std::unique_ptr<Plan> plan(const Structure& csr, bool reused) = 0;
   // The values of `a` in the order that its plan reads them; null if it reads them in place.
@@ -103,7 +112,9 @@ class Queue {
   virtual void reduce(const Reduction& job) = 0;
   // The first position whose index is outside [lowest, extent), or -1.
   virtual int64_t first_outside(Indices index, int64_t count, int64_t lowest, int64_t extent) = 0;
-  virtual void index(const Indexing& job) = 0;
+  // Unless the job is checked already, gives what first_outside does, and writes only if that is
+  // -1.
+  virtual int64_t index(const Indexing& job) = 0;
 };
 
 // cpu/ defines these. The host's queue has no state, and alone takes borrowed operands.

@@ -33,10 +33,11 @@ struct Cut {
 
 enum class IndexOperation { select, add, copy, fill };
 
-// A checked index: each element lies in [-extent, extent).
+// An index. Once checked, each element lies in [lowest, extent), and `lowest` is 0 or -extent.
 struct Targets {
   Indices index;
-  int64_t count, extent;
+  int64_t count, extent, lowest;
+  bool is_checked;
 
   PSM_INLINE int64_t target(int64_t i) const {
     const int64_t given = index[i];

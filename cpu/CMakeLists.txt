@@ -1,6 +1,6 @@
 target_sources(
   psm
-  PRIVATE convert.cpp dense_rows.cpp kernels.cpp memory.cpp placement.cpp pool.cpp queue.cpp row_order.cpp sddmm.cpp
+  PRIVATE convert.cpp dense_rows.cpp kernels.cpp memory.cpp nonzeros.cpp placement.cpp pool.cpp queue.cpp row_order.cpp sddmm.cpp
           structure.cpp thread_count.cpp
           spmm/as_dense.cpp spmm/band.cpp spmm/by_entries.cpp spmm/by_rows.cpp spmm/by_slabs.cpp spmm/by_tiles.cpp spmm/diagonals.cpp spmm/long_rows.cpp spmm/output.cpp spmm/plan.cpp spmm/spmm.cpp
           spmm/tiling.cpp)

@@ -9,6 +9,7 @@ void copy_bytes(const void* from, void* to, int64_t bytes);
 void convert(const Conversion& job);
 void gather(const void* from, const int64_t* index, int64_t count, int item_size, void* to);
 
+Nonzeros locate(const uint8_t* flags, int64_t count, int64_t width, const Dense& x);
 Faults check(const Structure& structure);
 Compressed compress(const Structure& coo);
 

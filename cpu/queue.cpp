@@ -1,4 +1,5 @@
 // The host as a Queue: every call is done when it returns.
+#include "core/nonzeros.h"
 #include "core/strided_jobs.h"
 #include "cpu/host.h"
 #include "cpu/memory.h"
@@ -25,6 +26,9 @@ class HostQueue final : public Queue {
     cpu::gather(from, index, count, item_size, to);
   }
 
+  Nonzeros locate(const uint8_t* flags, int64_t count, int64_t width, const Dense& x) override {
+    return cpu::locate(flags, count, width, x);
+  }
   Faults check(const Structure& structure) override { return cpu::check(structure); }
   Buffer expand(const int64_t* offsets, int64_t rows, int64_t nnz) override {
     return cpu::expand({PSM_CSR, rows, 0, nnz, {offsets, true}, {}});
@@ -44,7 +48,12 @@ class HostQueue final : public Queue {
   int64_t first_outside(Indices index, int64_t count, int64_t lowest, int64_t extent) override {
     return cpu::first_outside(index, count, lowest, extent);
   }
-  void index(const Indexing& job) override { cpu::index(job); }
+  int64_t index(const Indexing& job) override {
+    const int64_t fault =
+        job.is_checked ? -1 : first_outside(job.index, job.count, job.lowest, job.extent);
+    if (fault < 0) cpu::index(job);
+    return fault;
+  }
 };
 
 // Never destroyed, since other threads may still be calling while the process exits.

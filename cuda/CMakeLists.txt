@@ -1,8 +1,16 @@
 target_sources(
   psm
-  PRIVATE convert.cu
+  PRIVATE architecture.cu
+          convert.cu
+          copy.cu
           device.cpp
           history.cpp
+          index/add_chains.cu
+          index/add_sorted.cu
+          index/index.cu
+          index/move.cu
+          index/scan.cu
+          mailbox.cpp
           matmul/direct.cu
           matmul/matmul.cpp
           matmul/members.cu
@@ -10,8 +18,12 @@ target_sources(
           matmul/realign.cu
           matmul/tiles.cu
           memory.cpp
+          nonzeros.cu
           plan.cu
           queue.cpp
+          reduce/columns.cu
+          reduce/reduce.cu
+          reduce/rows.cu
           row_list.cu
           schedule.cpp
           sddmm.cu
@@ -26,8 +38,6 @@ target_sources(
           spmm/tiles.cu
           staging.cpp
           structure.cu)
-target_sources(psm PRIVATE index/add.cu index/check.cu index/index.cu index/move.cu
-                           reduce/columns.cu reduce/reduce.cu reduce/rows.cu)
 list(JOIN CMAKE_CUDA_ARCHITECTURES "," architectures)
 set_source_files_properties(device.cpp TARGET_DIRECTORY psm PROPERTIES COMPILE_DEFINITIONS
                             PSM_CUDA_ARCHITECTURES="${architectures}")

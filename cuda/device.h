@@ -13,6 +13,8 @@ namespace psm::gpu {
 constexpr int kVectorBytes = 16;  // The widest load.
 constexpr int kLineBytes = 128;   // A cache line, and a row of shared memory's banks.
 
+constexpr int kDefaultSharedBytes = 48 << 10;  // A kernel must ask for more.
+
 [[noreturn]] void throw_error(cudaError_t error);
 
 inline void check_cuda(cudaError_t error) {
@@ -31,6 +33,9 @@ struct Device {
   bool overlaps_launches;
   cudaStream_t private_stream;
 };
+
+// About as many as can run at once.
+inline int64_t resident_threads(const Device& device) { return device.multiprocessors * 2048; }
 
 // Refuses an ordinal that cannot be used, with the reason.
 const Device& device_at(int ordinal);

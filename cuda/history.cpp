@@ -1,7 +1,5 @@
 #include "cuda/history.h"
 
-#include <algorithm>
-
 namespace psm::gpu {
 namespace {
 
@@ -25,6 +23,21 @@ Event record_event(cudaStream_t stream) {
   });
   check_cuda(cudaEventRecord(handle, stream));
   return event;
+}
+
+const Event& Progress::fence() {
+  if (fence_ || !can_use_default_stream()) return fence_;
+  is_idle_ = cudaStreamQuery(nullptr) != cudaErrorNotReady;
+  fence_ = record_event(nullptr);
+
+  return fence_;
+}
+
+bool Progress::has_passed(const Event& event) {
+  if (event == passed_ || (event == fence_ && is_idle_)) return true;
+  if (!has_happened(event)) return false;
+  passed_ = event;
+  return true;
 }
 
 void History::order(const Stream& stream, bool write) {
@@ -60,21 +73,21 @@ void History::add(const Stream& stream, const Event& event, bool write) {
 }
 
 bool History::is_confined_to(const Stream& stream) const {
-  const auto is_own = [&](const Use& use) { return use.stream == stream.id; };
-  return (!write_ || is_own(*write_)) && std::all_of(reads_.begin(), reads_.end(), is_own);
+  return all_uses(*this, [&](const Use& use) { return use.stream == stream.id; });
 }
 
-bool History::is_done() {
-  Event now;
-  bool done = true;
-  const auto poll = [&](Use& use) {
-    if (!use.event && !now && can_use_default_stream()) now = record_event(nullptr);
-    if (!use.event) use.event = now;
-    done = done && use.event && has_happened(use.event);
-  };
-  if (write_) poll(*write_);
-  std::for_each(reads_.begin(), reads_.end(), poll);
-  return done;
+bool History::seal(Progress& progress) {
+  return all_uses(*this, [&](Use& use) { return use.event || (use.event = progress.fence()); });
+}
+
+bool History::is_done(Progress& progress) {
+  return seal(progress) &&
+         all_uses(*this, [&](const Use& use) { return progress.has_passed(use.event); });
+}
+
+void History::wait() const {
+  all_uses(*this,
+           [](const Use& use) { return cudaEventSynchronize(use.event.get()) == cudaSuccess; });
 }
 
 }  // namespace psm::gpu

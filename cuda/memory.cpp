@@ -20,6 +20,13 @@ constexpr int64_t kUntrackedBytes = int64_t{512} << 20;
 // padding, which kernels may load but must not use, then holds NaN or -1.
 const bool kIsSanitized = std::getenv("PYSPARSEMM_SANITIZE");
 
+// Asking the GPU whether other libraries' arrays can go costs as much as a launch. A loop of small
+// calls does it once in so long, or in so many bytes.
+constexpr std::chrono::microseconds kLookInterval{100};
+constexpr int64_t kUnseenBytes = 16 << 20;
+// With more held up by work from before the previous call, the host stops running ahead.
+constexpr int64_t kForeignBytes = int64_t{1} << 30;
+
 // Sixteen sizes to an octave, so that a block fits requests of about its size.
 int64_t capacity_for(int64_t bytes) {
   const uint64_t padded = bytes + Memory::kPadding;
@@ -134,20 +141,12 @@ void Pool::give_to_graph(cudaStream_t stream, std::vector<Buffer> buffers) {
 }
 
 void Pool::retire(Allocation allocation) {
-  if (allocation.release) {
-    bool done = true;
-    try {
-      const ScopedDevice scope(device_.ordinal);
-      const BesideCapture beside;
-      done = allocation.history.is_done();
-    } catch (const Error&) {
-      // The GPU has failed, and touches the memory no more. The next call reports it.
-    }
-    if (done) return allocation.release(allocation.owner);
-  }
   const std::lock_guard lock(mutex);
   in_use_ -= allocation.capacity;
   if (allocation.release) {
+    foreign_bytes_ += allocation.foreign_bytes;
+    unseen_bytes_ += allocation.foreign_bytes;
+    ++unseen_count_;
     foreign_.push_back(std::move(allocation));
     has_garbage_ = true;
   } else {
@@ -165,16 +164,44 @@ void Pool::collect() {
     const std::lock_guard lock(graph_mutex_);
     from_graphs.swap(from_graphs_);
   }
+  for (const Allocation& allocation : take_finished_foreign()) allocation.release(allocation.owner);
+}
+
+std::vector<Allocation> Pool::take_finished_foreign() {
   std::vector<Allocation> done;
-  {
-    const BesideCapture beside;
-    const std::lock_guard lock(mutex);
-    for (; !foreign_.empty() && foreign_.front().history.is_done(); foreign_.pop_front()) {
-      done.push_back(std::move(foreign_.front()));
-    }
-    if (!foreign_.empty()) has_garbage_ = true;
+  std::unique_lock lock(mutex);
+  if (foreign_.empty()) return done;
+  has_garbage_ = true;
+  const auto now = std::chrono::steady_clock::now();
+  if (now < next_look_ && unseen_bytes_ < kUnseenBytes) return done;
+  next_look_ = now + kLookInterval;
+  unseen_bytes_ = 0;
+
+  const BesideCapture beside;
+  Progress progress;
+  const size_t newest = std::exchange(unseen_count_, 0);
+  for (size_t i = foreign_.size() - std::min(newest, foreign_.size()); i < foreign_.size(); ++i) {
+    foreign_[i].history.seal(progress);
   }
-  for (const Allocation& allocation : done) allocation.release(allocation.owner);
+  done.reserve(foreign_.size());
+  while (!foreign_.empty() && done.size() < done.capacity()) {
+    History& oldest = foreign_.front().history;
+    if (oldest.is_done(progress)) {
+      foreign_bytes_ -= foreign_.front().foreign_bytes;
+      done.push_back(std::move(foreign_.front()));
+      foreign_.pop_front();
+      continue;
+    }
+    // The newest are never waited for, so that the GPU has work meanwhile.
+    if (foreign_bytes_ <= kForeignBytes || foreign_.size() <= newest || !oldest.seal(progress))
+      break;
+    const History awaited = oldest;
+    lock.unlock();
+    awaited.wait();
+    lock.lock();
+    progress = {};  // Other threads may have added work that its fence does not follow.
+  }
+  return done;
 }
 
 void Pool::shrink_recent(size_t count, int64_t bytes) {
@@ -208,6 +235,7 @@ void Pool::synchronize() {
     const std::lock_guard lock(mutex);
     untracked.swap(untracked_);
     foreign.swap(foreign_);
+    foreign_bytes_ = unseen_bytes_ = unseen_count_ = 0;
     untracked_bytes_ = 0;
   }
   const cudaError_t error = cudaDeviceSynchronize();
@@ -218,7 +246,10 @@ void Pool::synchronize() {
       (error == cudaSuccess ? recent_bytes_ : untracked_bytes_) += allocation.capacity;
       (error == cudaSuccess ? recent_ : untracked_).push_back(std::move(allocation));
     }
-    if (error != cudaSuccess) foreign_.insert(foreign_.begin(), foreign.begin(), foreign.end());
+    for (; error != cudaSuccess && !foreign.empty(); foreign.pop_back()) {
+      foreign_bytes_ += foreign.back().foreign_bytes;
+      foreign_.push_front(std::move(foreign.back()));
+    }
   }
   check_cuda(error);
   for (const Allocation& allocation : foreign) allocation.release(allocation.owner);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
 #include <deque>
 #include <mutex>
 
@@ -22,6 +23,7 @@ struct Allocation {
   // Set for another library's memory.
   void (*release)(void* owner) = nullptr;
   void* owner = nullptr;
+  int64_t foreign_bytes = 0;
 };
 
 struct Block : Memory {
@@ -32,7 +34,7 @@ struct Block : Memory {
   Allocation allocation;
 };
 
-// The device must be current in every call but retire().
+// The device must be current in every call but retire(), which makes no call of CUDA.
 class Pool {
  public:
   static Pool& of(const Device& device);
@@ -46,7 +48,8 @@ class Pool {
   void give_to_graph(cudaStream_t stream, std::vector<Buffer> buffers);
   void retire(Allocation allocation);
 
-  // Lets go of what finished work and destroyed graphs were holding. Never waits.
+  // Lets go of what finished work and destroyed graphs were holding. It waits only if queued work
+  // holds a great deal of other libraries' memory.
   void collect();
   // Waits for the GPU if too much memory can be reused in no other way.
   void limit_untracked();
@@ -59,6 +62,7 @@ class Pool {
 
  private:
   void* allocate_from_cuda(int64_t capacity, cudaStream_t stream);
+  std::vector<Allocation> take_finished_foreign();
   void shrink_recent(size_t count, int64_t bytes);
 
   const Device& device_;
@@ -66,6 +70,10 @@ class Pool {
   int64_t in_use_ = 0, recent_bytes_ = 0, untracked_bytes_ = 0;
   std::deque<Allocation> recent_, untracked_, foreign_;
   std::atomic<bool> has_garbage_ = false;
+  // Of `foreign_`, whose last entries have come since the GPU was last asked about it.
+  int64_t foreign_bytes_ = 0, unseen_bytes_ = 0;
+  size_t unseen_count_ = 0;
+  std::chrono::steady_clock::time_point next_look_;
 
   // Filled by a thread of the driver's, which must not wait for one that is calling CUDA.
   std::mutex graph_mutex_;

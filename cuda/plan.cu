@@ -1,28 +1,26 @@
 // Chooses the layouts of a pattern.
-#include "cuda/launch.cuh"
+#include "cuda/inquiry.cuh"
 #include "cuda/plan.h"
 
 namespace psm::gpu {
 namespace {
 
-struct Traits {
-  Overlap overlap;
-  int32_t is_unsorted;
+// Fewer entries are multiplied in about the time of a launch, whatever their order.
+constexpr int64_t kMinSortedEntries = 1 << 17;
+
+// Within a row.
+struct Disorder {
+  int32_t falls, repeats;
 };
 
-Traits find_traits(StreamQueue& queue, const Structure& csr) {
-  const Buffer result = queue.allocate_filled(sizeof(Traits), 0);
-  Traits* traits = result->as<Traits>();
+Disorder find_disorder(StreamQueue& queue, const Structure& csr) {
   const auto* offsets = static_cast<const int64_t*>(csr.major.data);
   const auto* columns = static_cast<const int32_t*>(csr.minor.data);
-  // Columns may fall or repeat only where a row starts.
-  for_each(queue, csr.nnz - 1, [=] __device__(int64_t i) {
-    if (columns[i] < columns[i + 1] || traits->is_unsorted) return;
-    const int row = first_where<int>(csr.rows, [&](int row) { return offsets[row] > i; });
-    if (offsets[row] != i + 1) traits->is_unsorted = 1;
+  return inquire<Disorder>(queue, csr.nnz - 1, [=] __device__(int64_t i, Disorder& found) {
+    if (columns[i] < columns[i + 1]) return;
+    int32_t& flag = columns[i] == columns[i + 1] ? found.repeats : found.falls;
+    if (!flag && offsets[row_of_slot(offsets, csr.rows, i) + 1] != i + 1) flag = 1;
   });
-  sample_overlap(queue, csr, &traits->overlap);
-  return queue.read(traits);
 }
 
 }  // namespace
@@ -41,13 +39,15 @@ std::unique_ptr<Plan> StreamQueue::plan(const Structure& csr, bool reused) {
   plan->list = list_rows(*this, static_cast<const int64_t*>(csr.major.data), csr.rows, csr.nnz);
 
   if (reused && (suits_stacks(csr) || suits_tiles(hardware, csr))) {
-    if (const Traits traits = find_traits(*this, csr); !traits.is_unsorted) {
-      plan->is_sorted = true;
-      if (suits_stacks(csr) && is_worth_stacking(traits.overlap))
-        plan->stacks = plan_stacks(*this, csr);
-      if (!plan->stacks && suits_tiles(hardware, csr))
-        plan->tiles = plan_tiles(*this, csr, plan->list.longest);
-    }
+    const Disorder disorder = find_disorder(*this, csr);
+    plan->is_sorted = !disorder.falls && !disorder.repeats;
+    plan->wants_sorted_rows = disorder.falls && !disorder.repeats && csr.nnz >= kMinSortedEntries;
+  }
+  if (plan->is_sorted) {
+    if (suits_stacks(csr) && is_worth_stacking(*this, csr)) plan->stacks = plan_stacks(*this, csr);
+    if (!plan->stacks && suits_tiles(hardware, csr))
+      plan->tiles = plan_tiles(*this, csr, plan->list.longest);
+    plan->uses_sorted_rows = plan->stacks || plan->tiles;
   }
   // Kernels read the pattern and the plan without waiting for earlier ones.
   if (plan->bytes() > 0) finish();

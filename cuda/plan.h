@@ -2,6 +2,7 @@
 // rows share enough columns, a second layout of its entries that reuses `b` on the chip.
 #pragma once
 
+#include <bit>
 #include <optional>
 
 #include "cuda/queue.h"
@@ -12,6 +13,18 @@ namespace psm::gpu {
 constexpr int kQuad = 4;
 // Class c holds lengths in (2^(c-1), 2^c]. A row too long for the last is cut into pieces.
 constexpr int kLengthClasses = 13;
+
+PSM_INLINE int class_of(int64_t length) {
+#ifdef __CUDA_ARCH__
+  return length <= 1 ? 0 : 64 - __clzll(length - 1);
+#else
+  return length <= 1 ? 0 : std::bit_width<uint64_t>(length - 1);
+#endif
+}
+
+PSM_INLINE int32_t row_of_slot(const int64_t* offsets, int32_t rows, int64_t slot) {
+  return first_where<int32_t>(rows, [&](int32_t row) { return offsets[row + 1] > slot; });
+}
 
 // Consecutive entries of one row.
 struct alignas(16) Piece {
@@ -90,12 +103,8 @@ inline const SparsePlan& plan_of(const SparseOperand& a) {
 std::optional<Stacks> plan_stacks(StreamQueue& queue, const Structure& csr);
 std::optional<Tiles> plan_tiles(StreamQueue& queue, const Structure& csr, int64_t longest);
 
-// A stack's entries per distinct column, from a sample, as two counts that the GPU fills in.
-struct Overlap {
-  int32_t entries, distinct;
-};
-void sample_overlap(const StreamQueue& queue, const Structure& csr, Overlap* overlap);
-bool is_worth_stacking(Overlap overlap);
+// Whether, in a sample, the rows of a stack share enough of their columns.
+bool is_worth_stacking(StreamQueue& queue, const Structure& csr);
 
 // Whether the sizes alone allow it.
 bool suits_stacks(const Structure& csr);

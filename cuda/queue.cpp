@@ -135,7 +135,7 @@ Buffer allocate_result(psm_context context, int64_t bytes) {
   return queue.allocate(bytes);
 }
 
-Buffer wrap(psm_context context, void (*release)(void*), void* owner) {
+Buffer wrap(psm_context context, int64_t bytes, void (*release)(void*), void* owner) {
   StreamQueue queue(device_at(context.device), static_cast<cudaStream_t>(context.stream));
   const Buffer buffer = std::make_shared<Block>(Pool::of(queue.hardware));
   queue.writes(buffer);
@@ -144,6 +144,7 @@ Buffer wrap(psm_context context, void (*release)(void*), void* owner) {
   allocation.history.is_shared = true;
   allocation.release = release;
   allocation.owner = owner;
+  allocation.foreign_bytes = std::min(bytes, queue.hardware.memory_bytes);
   return buffer;
 }
 

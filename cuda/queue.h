@@ -18,6 +18,8 @@ class StreamQueue final : public Queue {
     return allocate(count * sizeof(T));
   }
   Buffer allocate_filled(int64_t bytes, int byte);
+  // Before anything that waits for the GPU.
+  void refuse_capture() const;
   template <class T>
   T read(const T* from) {
     T value;
@@ -38,9 +40,11 @@ class StreamQueue final : public Queue {
   void gather(const void* from, const int64_t* index, int64_t count, int item_size,
               void* to) override;
 
+  Nonzeros locate(const uint8_t* flags, int64_t count, int64_t width, const Dense& x) override;
   Faults check(const Structure& structure) override;
   Buffer expand(const int64_t* offsets, int64_t rows, int64_t nnz) override;
   Compressed compress(const Structure& coo) override;
+  Compressed sort(const Structure& coo) override;
   std::unique_ptr<Plan> plan(const Structure& csr, bool reused) override;
   Buffer pack(const SparseOperand& a, psm_dtype dtype) override;
 
@@ -51,11 +55,10 @@ class StreamQueue final : public Queue {
   Cut cut(const Reduction& job) const override;
   void reduce(const Reduction& job) override;
   int64_t first_outside(Indices index, int64_t count, int64_t lowest, int64_t extent) override;
-  void index(const Indexing& job) override;
+  int64_t index(const Indexing& job) override;
 
  private:
   void use(const Buffer& buffer, bool write);
-  void refuse_capture() const;
 
   const ScopedDevice scope_;
   Pool& pool_;

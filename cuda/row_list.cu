@@ -1,7 +1,7 @@
 // Surveys the row lengths and, unless they are even, lists the longer rows by length.
 #include <numeric>
 
-#include "cuda/launch.cuh"
+#include "cuda/inquiry.cuh"
 #include "cuda/plan.h"
 #include "cuda/sort.h"
 
@@ -13,7 +13,6 @@ constexpr int kShortClass = 3;
 constexpr int kLastClass = kLengthClasses - 1;
 // Fewer rows run in a wave or two, which ends with its longest row.
 constexpr int64_t kManyRows = 1 << 16;
-constexpr int kSurveyThreads = 256;
 
 struct Survey {
   unsigned long long longest;
@@ -21,9 +20,8 @@ struct Survey {
   int32_t cut_count, slot_count;
 };
 
-__device__ int class_of(int64_t length) { return length <= 1 ? 0 : 64 - __clzll(length - 1); }
-
-__global__ void survey_kernel(const int64_t* offsets, int64_t rows, Survey* total) {
+__global__ void survey_kernel(const int64_t* offsets, int64_t rows, Sender<Survey> sender) {
+  Survey* const total = &sender.finding();
   __shared__ int32_t counts[kLengthClasses];
   if (threadIdx.x < kLengthClasses) counts[threadIdx.x] = 0;
   wait_for_earlier_kernels();
@@ -42,19 +40,19 @@ __global__ void survey_kernel(const int64_t* offsets, int64_t rows, Survey* tota
     }
   }
   for (int mask = 1; mask < kWarp; mask *= 2) longest = max(longest, shuffle_xor(longest, mask));
-  if (threadIdx.x % kWarp == 0) atomicMax(&total->longest, longest);
+  if (threadIdx.x % kWarp == 0 && longest > total->longest) atomicMax(&total->longest, longest);
   __syncthreads();
-  if (threadIdx.x < kLengthClasses)
+  if (threadIdx.x < kLengthClasses && counts[threadIdx.x] > 0) {
     atomicAdd(&total->class_counts[threadIdx.x], counts[threadIdx.x]);
+  }
+  sender.send();
 }
 
 Survey survey_rows(StreamQueue& queue, const RowList& list) {
-  const Buffer survey = queue.allocate_filled(sizeof(Survey), 0);
-  const unsigned blocks =
-      std::min<int64_t>(list.rows / kSurveyThreads + 1, 4 * queue.hardware.multiprocessors);
-  launch(queue, survey_kernel, {blocks, kSurveyThreads}, list.offsets, list.rows,
-         survey->as<Survey>());
-  return queue.read(survey->as<Survey>());
+  Mailbox mailbox(queue);
+  launch(queue, survey_kernel, inquiry_grid(queue, list.rows), list.offsets, list.rows,
+         Sender<Survey>{mailbox.address});
+  return receive<Survey>(mailbox);
 }
 
 // The rows by falling length. Ties are coarse and stay in order, so neighbours tend to stay close.

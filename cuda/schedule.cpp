@@ -16,8 +16,6 @@ static_assert(1 << kLargeBlockBits == kMaxTeamThreads);
 static_assert(kLengthClasses - 1 - (kBlockBits - kWarpBits) <= kMaxChainBits + 1,
               "a block of the widest groups must keep the longest piece to chains of 512");
 
-int class_of(int64_t length) { return std::bit_width<uint64_t>(std::max<int64_t>(length, 1) - 1); }
-
 Schedule deal(const RowList& list, const Demand& demand, int thread_bits, int chain_bits) {
   Schedule schedule;
   schedule.offsets = list.offsets;

@@ -2,7 +2,7 @@
 // that row of `x` in registers. A group takes four entries at a time: it loads their rows of `y`
 // all at once, and adds its lanes' sums by shuffles. Rows too wide for a warp take several passes.
 #include "cuda/arithmetic.cuh"
-#include "cuda/convert.h"
+#include "cuda/copy.h"
 #include "cuda/teams.cuh"
 
 namespace psm::gpu {
@@ -139,9 +139,9 @@ __global__ void __launch_bounds__(kMaxTeamThreads, kLanes && sizeof(T) == 4 ? 2 
   Seat& seat = task.seat;
   const Piece& piece = task.piece;
   if (kLanes) seat.lanes = kLanes;
-  const auto ends_later = [&](int32_t row) { return schedule.offsets[row + 1] > piece.begin; };
+
   const int32_t row =
-      piece.target >= 0 ? piece.target : first_where<int32_t>(samples.rows, ends_later);
+      piece.target >= 0 ? piece.target : row_of_slot(schedule.offsets, samples.rows, piece.begin);
 
   // Quads are aligned, so they may include entries before the piece or after it.
   const int stride = kQuad * seat.share;

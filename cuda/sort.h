@@ -9,7 +9,8 @@ namespace psm::gpu {
 // ties. Both buffers may be replaced.
 void sort_pairs(StreamQueue& queue, Buffer& keys, Buffer& values, int64_t count, int first_bit,
                 int end_bit);
-// The same for uint32_t keys and values, by their first `bits`.
+// The same for uint32_t keys, by their first `bits`. Values have 4 or 8 bytes, as their buffer
+// tells.
 void sort_narrow_pairs(StreamQueue& queue, Buffer& keys, Buffer& values, int32_t count, int bits);
 
 // Replaces each element by the sum of those before it.

@@ -1,37 +1,38 @@
 // Checks sparse indices and converts between COO and CSR, a thread to an entry or a row.
 #include <bit>
 
-#include "cuda/launch.cuh"
+#include "cuda/inquiry.cuh"
+#include "cuda/plan.h"
 #include "cuda/sort.h"
 
 namespace psm::gpu {
 namespace {
 
-// Faults start as -1, the largest value when read as unsigned.
-__device__ void report(int64_t* fault, int64_t position) {
-  atomicMin(reinterpret_cast<unsigned long long*>(fault), position);
+constexpr int kDepth = 4;  // Entries that a thread has in flight.
+
+struct FirstFaults {
+  FirstFault major, minor;
+};
+
+// Reports the first of a thread's positions below `count` for which is_wrong(position) holds.
+template <class Test>
+__device__ void look_for(FirstFault& fault, int64_t first, int64_t band, int64_t count,
+                         Test is_wrong) {
+  int64_t found = -1;
+#pragma unroll
+  for (int d = kDepth - 1; d >= 0; --d) {
+    const int64_t position = min(first + d * band, count - 1);
+    if (is_wrong(position)) found = position;
+  }
+  if (found >= 0) fault.report(found);
 }
 
 __device__ bool is_outside(int64_t index, int64_t extent) { return index < 0 || index >= extent; }
 
-void find_faults(const StreamQueue& queue, Structure a, Faults* faults) {
-  const int64_t majors = a.format == PSM_COO ? a.nnz : a.major_extent() + 1;
-  for_each(queue, std::max(majors, a.nnz), [=] __device__(int64_t i) {
-    if (i < a.nnz && is_outside(a.minor[i], a.minor_extent())) report(&faults->minor, i);
-    if (i >= majors) return;
-    const int64_t major = a.major[i];
-    const bool is_wrong = a.format == PSM_COO ? is_outside(major, a.rows)
-                                              : (i == 0 ? major != 0 : major < a.major[i - 1]) ||
-                                                    (i == majors - 1 && major != a.nnz);
-    if (is_wrong) report(&faults->major, i);
-  });
-}
-
 void find_rows(const StreamQueue& queue, const int64_t* offsets, int64_t rows, int64_t nnz,
                int32_t* result) {
-  for_each(queue, nnz, [=] __device__(int64_t slot) {
-    result[slot] = first_where<int32_t>(rows, [&](int32_t row) { return offsets[row + 1] > slot; });
-  });
+  for_each(queue, nnz,
+           [=] __device__(int64_t slot) { result[slot] = row_of_slot(offsets, rows, slot); });
 }
 
 struct Disorder {
@@ -39,13 +40,12 @@ struct Disorder {
 };
 
 Disorder find_disorder(StreamQueue& queue, const Structure& coo) {
-  const Buffer found = queue.allocate_filled(sizeof(Disorder), 0);
-  Disorder* disorder = found->as<Disorder>();
-  for_each(queue, std::max<int64_t>(coo.nnz - 1, 0), [=] __device__(int64_t i) {
-    if (coo.major[i] > coo.major[i + 1] && !disorder->rows) disorder->rows = 1;
-    if (coo.minor[i] > coo.minor[i + 1] && !disorder->columns) disorder->columns = 1;
+  return inquire<Disorder>(queue, coo.nnz - 1, [=] __device__(int64_t i, Disorder& disorder) {
+    const bool row_falls = coo.major[i] > coo.major[i + 1],
+               column_falls = coo.minor[i] > coo.minor[i + 1];
+    if (row_falls && !disorder.rows) disorder.rows = 1;
+    if (column_falls && !disorder.columns) disorder.columns = 1;
   });
-  return queue.read(disorder);
 }
 
 // Fills `result` from entries that are in order, given as the row and the column of each slot.
@@ -78,13 +78,46 @@ void make_keys(const StreamQueue& queue, Structure coo, int column_bits, uint64_
   });
 }
 
+Compressed allocate_compressed(StreamQueue& queue, const Structure& coo) {
+  return {queue.allocate_for<int64_t>(coo.rows + 1), queue.allocate_for<int32_t>(coo.nnz), nullptr};
+}
+
+// By row and column. The sort keeps the order of ties, so columns that never fall need none.
+Compressed sort_entries(StreamQueue& queue, const Structure& coo, bool columns_fall) {
+  const int row_bits = std::bit_width<uint64_t>(coo.rows - 1);
+  const int column_bits = std::bit_width<uint64_t>(coo.columns - 1);
+  Compressed result = allocate_compressed(queue, coo);
+  Buffer keys = queue.allocate_for<uint64_t>(coo.nnz);
+  result.entries = queue.allocate_for<int64_t>(coo.nnz);
+  make_keys(queue, coo, column_bits, keys->as<uint64_t>(), result.entries->as<int64_t>());
+  sort_pairs(queue, keys, result.entries, coo.nnz, columns_fall ? 0 : column_bits,
+             column_bits + row_bits);
+  fill(queue, coo, Field{keys->as<uint64_t>(), column_bits, UINT64_MAX},
+       Field{keys->as<uint64_t>(), 0, (uint64_t{1} << column_bits) - 1}, result);
+  return result;
+}
+
 }  // namespace
 
 Faults StreamQueue::check(const Structure& structure) {
-  refuse_capture();
-  const Buffer faults = allocate_filled(sizeof(Faults), 0xff);
-  find_faults(*this, structure, faults->as<Faults>());
-  return read(faults->as<Faults>());
+  const Structure a = structure;
+  const int64_t majors = a.format == PSM_COO ? a.nnz : a.major_extent() + 1;
+  const int64_t major_band = divide_up(majors, kDepth), minor_band = divide_up(a.nnz, kDepth);
+  const auto found = inquire<FirstFaults>(
+      *this, std::max(major_band, minor_band), [=] __device__(int64_t first, FirstFaults& faults) {
+        if (first < minor_band) {
+          look_for(faults.minor, first, minor_band, a.nnz,
+                   [&](int64_t i) { return is_outside(a.minor[i], a.minor_extent()); });
+        }
+        if (first >= major_band) return;
+        look_for(faults.major, first, major_band, majors, [&](int64_t i) {
+          const int64_t major = a.major[i];
+          if (a.format == PSM_COO) return is_outside(major, a.rows);
+          return (i == 0 ? major != 0 : major < a.major[i - 1]) ||
+                 (i == majors - 1 && major != a.nnz);
+        });
+      });
+  return {found.major.position(), found.minor.position()};
 }
 
 Buffer StreamQueue::expand(const int64_t* offsets, int64_t rows, int64_t nnz) {
@@ -96,21 +129,12 @@ Buffer StreamQueue::expand(const int64_t* offsets, int64_t rows, int64_t nnz) {
 // Sorts by column within each row too: rows that then run side by side share what they load.
 Compressed StreamQueue::compress(const Structure& coo) {
   const Disorder disorder = find_disorder(*this, coo);
-  Compressed result{allocate_for<int64_t>(coo.rows + 1), allocate_for<int32_t>(coo.nnz), nullptr};
-  if (!disorder.rows) {
-    fill(*this, coo, coo.major, coo.minor, result);
-    return result;
-  }
-  const int row_bits = std::bit_width<uint64_t>(coo.rows - 1);
-  const int column_bits = std::bit_width<uint64_t>(coo.columns - 1);
-  Buffer keys = allocate_for<uint64_t>(coo.nnz);
-  result.entries = allocate_for<int64_t>(coo.nnz);
-  make_keys(*this, coo, column_bits, keys->as<uint64_t>(), result.entries->as<int64_t>());
-  sort_pairs(*this, keys, result.entries, coo.nnz, disorder.columns ? 0 : column_bits,
-             column_bits + row_bits);
-  fill(*this, coo, Field{keys->as<uint64_t>(), column_bits, UINT64_MAX},
-       Field{keys->as<uint64_t>(), 0, (uint64_t{1} << column_bits) - 1}, result);
+  if (disorder.rows) return sort_entries(*this, coo, disorder.columns);
+  const Compressed result = allocate_compressed(*this, coo);
+  fill(*this, coo, coo.major, coo.minor, result);
   return result;
 }
+
+Compressed StreamQueue::sort(const Structure& coo) { return sort_entries(*this, coo, true); }
 
 }  // namespace psm::gpu

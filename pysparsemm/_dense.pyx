@@ -92,7 +92,11 @@ cdef class Dense:
         self.foreign = True
         self.producer = producer
         self.follow_producer(context.stream)
-        check(capi.psm_buffer_wrap(context, release_owner, <void*>self.owner, &self.view.buffer))
+        cdef double extent = 0
+        for axis in range(self.view.ndim):
+            extent = max(extent, abs(<double>self.view.strides[axis]) * self.view.shape[axis])
+        check(capi.psm_buffer_wrap(context, <int64_t>min(extent, 1e15), release_owner,
+                                   <void*>self.owner, &self.view.buffer))
         Py_INCREF(self.owner)
         self.owns_buffer = True
         return 0

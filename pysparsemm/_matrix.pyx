@@ -10,7 +10,7 @@ from pysparsemm._dtypes cimport dtype_name, numpy_dtype, parse_cast
 from pysparsemm._products cimport multiply
 from pysparsemm._runtime cimport check, context_on, device_name, named, parse_device
 from pysparsemm._sparse cimport Sparse, find_sparse
-from pysparsemm._sparse_sources cimport borrow_coo, borrow_csr, borrow_nonzeros
+from pysparsemm._sparse_sources cimport borrow_coo, borrow_csr
 from pysparsemm.capi cimport PSM_CPU, psm_array, psm_dtype, psm_matrix, psm_matrix_info
 
 import numpy as np
@@ -58,8 +58,12 @@ cdef class SparseMatrix(Sparse):
             return
         try:
             call = begin(None)
-            source = find_sparse(call, a) or borrow_nonzeros(call, a)
-            self.fill(call, source, parse_cast(source.code, dtype), device)
+            source = find_sparse(call, a)
+            if source is None:
+                dense = call.read(a, "a")
+                self.fill_from_dense(call, dense, parse_cast(dense.view.dtype, dtype), device)
+            else:
+                self.fill(call, source, parse_cast(source.code, dtype), device)
         except Exception as error:
             raise named("SparseMatrix", error) from None
 
@@ -81,6 +85,19 @@ cdef class SparseMatrix(Sparse):
             source = blank().fill(call, source, code, None)  # Only a matrix can leave its GPU.
         with nogil:
             status = capi.psm_matrix_new(context_on(target), &source.view, <psm_dtype>code, &handle)
+        check(status)
+        self.hold(handle)
+        call.hand_back(True)
+        return self
+
+    cdef SparseMatrix fill_from_dense(self, Call call, Dense source, int code, device):
+        cdef psm_matrix* handle
+        cdef int target = call.context.device if device is None else parse_device(device)
+        if source.view.device not in (PSM_CPU, target):
+            return self.fill(call, blank().fill_from_dense(call, source, code, None), code, device)
+        with nogil:
+            status = capi.psm_matrix_from_dense(context_on(target), &source.view, <psm_dtype>code,
+                                                &handle)
         check(status)
         self.hold(handle)
         call.hand_back(True)

@@ -4,4 +4,3 @@ from pysparsemm._sparse cimport Sparse
 
 cdef Sparse borrow_coo(Call call, indices, values, shape)
 cdef Sparse borrow_csr(Call call, indptr, indices, values, shape)
-cdef Sparse borrow_nonzeros(Call call, a)

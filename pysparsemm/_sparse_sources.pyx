@@ -1,11 +1,8 @@
-"""The dense arrays that a SparseMatrix can be made from, as a borrowed sparse operand."""
+"""The index and value arrays that a SparseMatrix can be made from, as a borrowed sparse operand."""
 
 from pysparsemm._dense cimport Dense
-from pysparsemm._device_array cimport copy_dense, to_python
 from pysparsemm._sparse cimport borrow
-from pysparsemm.capi cimport PSM_COO, PSM_CPU, PSM_CSR
-
-import numpy as np
+from pysparsemm.capi cimport PSM_COO, PSM_CSR
 
 
 cdef Dense column(Dense pairs, int index):
@@ -36,17 +33,3 @@ cdef Sparse borrow_coo(Call call, indices, values, shape):
 
 cdef Sparse borrow_csr(Call call, indptr, indices, values, shape):
     return borrow(call, PSM_CSR, shape, indptr, indices, values, ("indptr", "indices", "values"))
-
-
-cdef Sparse borrow_nonzeros(Call call, a):
-    cdef Dense dense = call.read(a, "a")
-    if dense.view.ndim != 2:
-        raise ValueError(f"a must have 2 axes, but its shape is {dense.shape_tuple()}")
-    if max(dense.view.shape[0], dense.view.shape[1]) >= 2**31:  # Before scanning it.
-        raise ValueError(f"a has shape {dense.shape_tuple()}, but a sparse axis is shorter than "
-                         "2^31")
-    if dense.view.device != PSM_CPU:
-        dense = copy_dense(dense, dense.view.dtype, PSM_CPU)
-    array = to_python(dense)
-    indices = np.nonzero(array != 0)
-    return borrow_coo(call, indices, array[indices], array.shape)

@@ -146,6 +146,8 @@ cdef psm_status psm_copy(psm_context context, const psm_array* x,
 # Sparse matrices
 cdef psm_status psm_matrix_new(psm_context context, const psm_sparse* a, psm_dtype dtype,
                                psm_matrix** result) noexcept nogil
+cdef psm_status psm_matrix_from_dense(psm_context context, const psm_array* a, psm_dtype dtype,
+                                      psm_matrix** result) noexcept nogil
 cdef psm_status psm_matrix_with_values(psm_context context, const psm_matrix* a,
                                        const psm_array* values, psm_matrix** result) noexcept nogil
 cdef psm_status psm_matrix_transpose(const psm_matrix* a, int32_t conjugate,
@@ -166,8 +168,8 @@ cdef psm_status psm_synchronize(int32_t device) noexcept nogil
 cdef psm_status psm_memory_stats(int32_t device, int64_t* in_use, int64_t* cached) noexcept nogil
 cdef psm_status psm_trim_memory(int32_t device) noexcept nogil
 cdef psm_status psm_array_allocate(psm_context context, psm_array* array) noexcept nogil
-cdef psm_status psm_buffer_wrap(psm_context context, psm_release release, void* owner,
-                                psm_buffer** result) noexcept nogil
+cdef psm_status psm_buffer_wrap(psm_context context, int64_t bytes, psm_release release,
+                                void* owner, psm_buffer** result) noexcept nogil
 cdef psm_status psm_buffer_export(psm_context context, psm_buffer* buffer,
                                   int32_t any_stream) noexcept nogil
 cdef void psm_buffer_free(psm_buffer* buffer) noexcept nogil

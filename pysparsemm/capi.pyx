@@ -46,6 +46,8 @@ cdef extern from "psm.h" nogil:
 
     psm_status psm_matrix_new(psm_context context, const psm_sparse* a, psm_dtype dtype,
                               psm_matrix** result)
+    psm_status psm_matrix_from_dense(psm_context context, const psm_array* a, psm_dtype dtype,
+                                     psm_matrix** result)
     psm_status psm_matrix_with_values(psm_context context, const psm_matrix* a,
                                       const psm_array* values, psm_matrix** result)
     psm_status psm_matrix_transpose(const psm_matrix* a, int32_t conjugate, psm_matrix** result)
@@ -63,7 +65,7 @@ cdef extern from "psm.h" nogil:
     psm_status psm_memory_stats(int32_t device, int64_t* in_use, int64_t* cached)
     psm_status psm_trim_memory(int32_t device)
     psm_status psm_array_allocate(psm_context context, psm_array* array)
-    psm_status psm_buffer_wrap(psm_context context, psm_release release, void* owner,
+    psm_status psm_buffer_wrap(psm_context context, int64_t bytes, psm_release release, void* owner,
                                psm_buffer** result)
     psm_status psm_buffer_export(psm_context context, psm_buffer* buffer, int32_t any_stream)
     void psm_buffer_free(psm_buffer* buffer)

@@ -83,6 +83,7 @@ PATTERNS = {
     "short_rows": lambda rng: drawn(rng, 60_001, 50_000, 180_000),
     "banded": lambda rng: stencil(20_001, np.add.outer([-300, 0, 300], range(-4, 5)).ravel()),
     "blocks": lambda rng: stencil(5001, np.add.outer([-70, 0, 70], [-1, 0, 1]).ravel(), 3),
+    "blocks_unsorted": lambda rng: unsorted(rng, *stencil(4001, [-9, -1, 0, 1, 9], 3)),
     "power_law": lambda rng: drawn(rng, 30_000, 30_000, 500_000, row_skew=5, column_skew=5),
     "giant_row": lambda rng: with_giant_row(rng, MILLION),
     "giant_row_of_repeats": lambda rng: with_giant_row(rng, 3001),

@@ -66,6 +66,7 @@ CALLS = {
     "psm_index_fill": "context x axis index scalar out",
     "psm_copy": "context x out",
     "psm_matrix_new": "context a dtype handle",
+    "psm_matrix_from_dense": "context x dtype handle",
     "psm_matrix_with_values": "context matrix values handle",
     "psm_matrix_transpose": "matrix axis handle",
     "psm_matrix_entries": "context matrix rows columns vector",
@@ -195,8 +196,8 @@ def test_the_other_functions_refuse_null_and_absent_gpus(place):
         ("psm_trim_memory", 99),
         ("psm_memory_stats", 99, count, count),
         ("psm_memory_stats", context.device, None, count),
-        ("psm_buffer_wrap", context, None, None, None),
-        ("psm_buffer_wrap", absent, None, None, count),
+        ("psm_buffer_wrap", context, 0, None, None, None),
+        ("psm_buffer_wrap", absent, 0, None, None, count),
         ("psm_buffer_export", context, None, 0),
     ]:
         assert c.call(name, *arguments) in (c.VALUE_ERROR, c.RUNTIME_ERROR), name

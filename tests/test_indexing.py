@@ -24,6 +24,10 @@ SHAPES = [
     ((9, 500, 3), 1, 2_000),
     ((3, 12, 1_025), 1, 30),
     ((700, 40), 1, 5),
+    ((20_000,), 0, 70_001),
+    ((2_000, 2), 0, 70_001),
+    ((9_000, 2), 0, 1_000),
+    ((70_001, 9), 1, 4),
 ]
 
 
@@ -85,6 +89,32 @@ def test_repeats(place):
     x, index, source = np.zeros(3), [2, 0, 2], [5.0, 6, 7]
     assert_same(apply(place, "copy", x, 0, index, source), [6.0, 0, 7])
     assert_same(apply(place, "add", x, 0, index, source), [6.0, 0, 12])
+
+
+@pytest.mark.parametrize("length", [3_000, 300_000])
+@pytest.mark.parametrize("repeats", [2, 31, 32, 33])
+def test_every_target_repeats_alike(place, length, repeats):
+    """A GPU adds up to 32 entries of a target without a sort, and hashes few targets of many."""
+    rng = np.random.default_rng(0)
+    index = rng.permutation(rng.choice(length, 500, replace=False).repeat(repeats))
+    x, source = (random_array(rng, (rows, 3), np.float32) for rows in (length, len(index)))
+    for name in "add", "copy":
+        results = [apply(place, name, x.copy(), 0, index, source, out="x") for _ in range(3)]
+        expect(name, x, 0, index, source).check(results[0])
+        assert len({result.tobytes() for result in results}) == 1
+
+
+@pytest.mark.parametrize("name", NAMES[1:])
+@pytest.mark.parametrize(("length", "count"), [(9, 5), (50_000, 100_000), (10**6, 2_000), (4, 999)])
+def test_a_bad_index_changes_nothing_in_place(place, name, length, count):
+    """A GPU launches the kernel that writes before the host knows of the fault."""
+    index = np.random.default_rng(0).integers(0, length, count)
+    index[[1, -1]] = length
+    x = place.put(np.zeros(length, np.float32))
+    source = 1 if name == "fill" else place.put(np.ones(count, np.float32))
+    with pytest.raises(IndexError, match=r"index\[1\]"):
+        getattr(psm, f"index_{name}")(x, 0, place.put(index), source, out=x, device=place.device)
+    assert not place.get(x).any()
 
 
 def test_a_busy_index_does_not_stall(place):

@@ -97,6 +97,18 @@ def test_dense_order_is_row_major(place, data, dtype):
     assert_same(a.to_dense(), dense)
 
 
+@pytest.mark.parametrize("layout", ["row-major", "column-major", "padded"])
+def test_a_large_dense_array(place, layout):
+    dense = random_array(np.random.default_rng(0), (701, 513), np.float32)
+    dense[abs(dense) < np.median(abs(dense))] = -0.0
+    dense[100:400], dense[-1, -1] = 0, np.nan
+    given = place.put(strategies.LAYOUTS[layout](dense))
+    rows, columns = np.nonzero(dense != 0)
+    for device in place.device, "cpu":
+        a = psm.SparseMatrix(given, device=device)
+        assert_holds(a, Entries(rows, columns, dense[rows, columns], dense.shape), device)
+
+
 def test_to_dense_adds_duplicates(place):
     a = place.from_coo([1, 0, 1], [0, 1, 0], np.float32([1, 2, 4]), (2, 3))
     assert_same(a.to_dense(), [[0, 2, 0], [5, 0, 0]], np.float32)

@@ -2,6 +2,8 @@
 
 import gc
 import threading
+import time
+import weakref
 from typing import Any
 
 import numpy as np
@@ -9,7 +11,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import pysparsemm as psm
-from gpu_libraries import Cupy, OnlyDlpack, Torch, import_jax
+from gpu_libraries import STALL_CYCLES, Cupy, OnlyDlpack, Torch, import_jax
 
 A = np.array([[1, 2, 0], [0, 3, 4]], np.float32)
 B = np.arange(12, dtype=np.float32).reshape(3, 4)
@@ -46,6 +48,13 @@ class Scene:
 @pytest.fixture(params=[Torch, Cupy])
 def scene(request: pytest.FixtureRequest) -> Scene:
     return Scene(request.param())
+
+
+class Owned:
+    """An array whose lifetime shows."""
+
+    def __init__(self, x: Any) -> None:
+        self.x, self.__cuda_array_interface__ = x, x.__cuda_array_interface__
 
 
 def same(x: Any) -> Any:
@@ -138,6 +147,28 @@ class TestStreams:
             replay()
         psm.synchronize()
         assert_array_equal(psm.asnumpy(out), 3 * A @ B)
+
+
+class TestForeignOperands:
+    def test_a_later_call_lets_go(self, torch: Any) -> None:
+        a, b = psm.SparseMatrix(A, device="cuda"), Owned(torch.as_tensor(B, device="cuda"))
+        ours, owner = psm.asarray(B, device="cuda"), weakref.ref(b)
+        a @ b
+        del b
+        torch.cuda.synchronize()
+        time.sleep(0.01)
+        a @ ours
+        assert owner() is None
+
+    def test_the_host_does_not_run_ahead_of_gigabytes(self, torch: Any) -> None:
+        psm.sum(torch.ones(2**26, device="cuda"))
+        psm.synchronize()
+        torch.cuda.reset_peak_memory_stats()
+        before = torch.cuda.memory_allocated()
+        torch.cuda._sleep(STALL_CYCLES)
+        sums = [psm.sum(torch.ones(2**26, device="cuda")) for _ in range(20)]
+        assert torch.cuda.max_memory_allocated() - before <= 7 * 2**28
+        assert all(psm.asnumpy(total) == 2**26 for total in sums)
 
 
 class TestJaxStreams:

@@ -1,41 +1,55 @@
-// Chooses the kernel of an index operation, and prepares the layouts and orders that they use.
+// Chooses the kernels of an index operation, and works out the layouts that they use.
 #include <bit>
 #include <cstdlib>
 
 #include "cuda/index/schedules.cuh"
-#include "cuda/sort.h"
 
 namespace psm::gpu {
 namespace {
 
-// Up to this many, comparing each entry with all others takes less than launching a sort.
-constexpr int64_t kMaxRankedCount = 256;
+// Filling so few bytes, repeats and all, takes less than the launches that would skip them, unless
+// the writes queue on so many times fewer targets.
+constexpr int64_t kMaxPlainFillBytes = 8 << 20, kMaxPlainFillRepeats = 16;
+// So few slices are written side by side, in any order.
+constexpr int64_t kMaxPlainFillCount = 16;
 
-template <class Word>
-void sort_words(StreamQueue& queue, const Indexing& given, const char* slices,
-                SortedIndex& sorted) {
-  Word* const targets = sorted.target_memory->as<Word>();
-  Word* const positions = sorted.position_memory->as<Word>();
-  const Targets job = given;
-  const int64_t stride = given.list_stride;
-  const bool ranks = job.count <= kMaxRankedCount;
-  for_each(queue, job.count, [=] __device__(int64_t i) {
-    const int64_t target = job.target(i);
-    int64_t place = ranks ? 0 : i;
-#pragma unroll 8
-    for (int other = 0; other < (ranks ? job.count : 0); ++other) {
-      place += job.target(other) < target + (other < i);
-    }
-    targets[place] = target;
-    positions[place] = slices ? *reinterpret_cast<const int32_t*>(slices + i * stride) : i;
-  });
-  if (ranks) return;
-  const int bits = std::max<int>(std::bit_width<uint64_t>(job.extent - 1), 1);
-  if (sorted.wide) {
-    sort_pairs(queue, sorted.target_memory, sorted.position_memory, job.count, 0, bits);
-  } else {
-    sort_narrow_pairs(queue, sorted.target_memory, sorted.position_memory, job.count, bits);
+bool skips_repeats(const Indexing& job) {
+  if (job.operation != IndexOperation::fill) return job.operation == IndexOperation::copy;
+  const int64_t slice_bytes = position_count(job.slice, job.slice.count) * item_size(job.dtype);
+  const bool is_small = job.count <= kMaxPlainFillBytes / slice_bytes;
+  if (is_small) return job.count > kMaxPlainFillRepeats * job.extent;
+  // A slot for each target also puts the writes in order.
+  return job.count > kMaxPlainFillCount && !Groups(job, Grouping::last).is_hashed;
+}
+
+int64_t move(StreamQueue& queue, const Indexing& job) {
+  const bool skips = skips_repeats(job);
+  const bool is_long = skips && job.count > kMaxGroupedCount;
+  Scan scan(queue, job, skips && !is_long ? Grouping::last : Grouping::none);
+  if (!is_long) (skips ? move_last : move_each)(queue, job, scan);
+  const int64_t fault = scan.wait().fault.position();
+  for (int64_t first = 0; is_long && fault < 0 && first < job.count; first += kMaxGroupedCount) {
+    Indexing part = job;
+    part.index.data = static_cast<const char*>(job.index.data) + first * (job.index.wide ? 8 : 4);
+    part.count = std::min(kMaxGroupedCount, job.count - first);
+    if (job.list) part.list += first * job.list_stride;
+    move(queue, part);
   }
+  return fault;
+}
+
+int64_t add(StreamQueue& queue, const Indexing& job) {
+  const bool chains = suits_chains(queue.hardware, job);
+  Scan scan(queue, job, chains ? Grouping::chains : Grouping::none);
+  if (chains) {
+    add_chains(queue, job, scan);
+    const Verdict verdict = scan.wait();
+    if (verdict.fault.position() >= 0 || !verdict.is_crowded) return verdict.fault.position();
+  }
+  const SortedIndex sorted = sort_index(queue, job);
+  const int64_t fault = scan.wait().fault.position();
+  if (fault < 0) add_sorted(queue, job, sorted);
+  return fault;
 }
 
 }  // namespace
@@ -63,17 +77,12 @@ int widest_unit(const Indexing& job) {
   return 1 << std::countr_zero(bits | kVectorBytes);
 }
 
-SortedIndex sort_index(StreamQueue& queue, const Indexing& job, bool carries_slices) {
-  const bool wide = std::max(job.count, job.extent) > INT32_MAX;
-  const int64_t bytes = job.count * (wide ? sizeof(int64_t) : sizeof(int32_t));
-  SortedIndex sorted{queue.allocate(bytes), queue.allocate(bytes), wide};
-  (wide ? sort_words<int64_t>
-        : sort_words<int32_t>)(queue, job, carries_slices && !wide ? job.list : nullptr, sorted);
-  return sorted;
+int aligned_unit(const Indexing& job) {
+  return 1 << std::countr_zero(address_bits(job.table) | address_bits(job.list) | widest_unit(job));
 }
 
-void StreamQueue::index(const Indexing& job) {
-  (job.operation == IndexOperation::add ? add_slices : move_slices)(*this, job);
+int64_t StreamQueue::index(const Indexing& job) {
+  return (job.operation == IndexOperation::add ? add : move)(*this, job);
 }
 
 }  // namespace psm::gpu

@@ -1,6 +1,7 @@
 // What the kernels of the index operations share.
 #pragma once
 
+#include "cuda/index/scan.cuh"
 #include "cuda/strided.cuh"
 
 namespace psm::gpu {
@@ -21,20 +22,29 @@ struct Units {
 
 // The largest power of two, up to kVectorBytes, that divides the run and every stride.
 int widest_unit(const Indexing& job);
+// The same, and it divides the addresses too.
+int aligned_unit(const Indexing& job);
+
+// The size of the fewest even parts of `count` that are within `most`.
+inline int64_t even_share(int64_t count, int64_t most) {
+  return divide_up(count, divide_up(count, most));
+}
+
+// These do nothing unless the scan's verdict allows it.
+void move_each(const StreamQueue& queue, const Indexing& job, const Scan& scan);
+void move_last(const StreamQueue& queue, const Indexing& job, const Scan& scan);
+bool suits_chains(const Device& device, const Indexing& job);
+void add_chains(const StreamQueue& queue, const Indexing& job, const Scan& scan);
 
 // The entries by target, and in their own order where those are equal.
 struct SortedIndex {
-  Indices targets() const { return {target_memory->data, wide}; }
-  Indices positions() const { return {position_memory->data, wide}; }
-
-  Buffer target_memory, position_memory;
+  Buffer targets, positions;
   bool wide;
+  // A slice no larger than its position is sorted along in its place, and then read in order.
+  bool carries_terms;
 };
-// With `carries_slices`, the slices are single 32-bit words, which take the place of narrow
-// positions.
-SortedIndex sort_index(StreamQueue& queue, const Indexing& job, bool carries_slices = false);
-
-void move_slices(StreamQueue& queue, const Indexing& job);
-void add_slices(StreamQueue& queue, const Indexing& job);
+// Only the second needs a checked index.
+SortedIndex sort_index(StreamQueue& queue, const Indexing& job);
+void add_sorted(StreamQueue& queue, const Indexing& job, const SortedIndex& sorted);
 
 }  // namespace psm::gpu

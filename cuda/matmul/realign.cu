@@ -2,6 +2,7 @@
 // it; threadIdx.x runs along a row, and threadIdx.y over rows.
 #include <bit>
 
+#include "cuda/copy.h"
 #include "cuda/matmul/work.cuh"
 
 namespace psm::gpu {
@@ -70,12 +71,11 @@ Buffer realign(StreamQueue& queue, Contraction& job, Operand x) {
                       static_cast<uint32_t>(divide_up(row_vectors, width)),
                       walks};
   const Buffer memory = queue.allocate(source.rows * row_vectors * kVectorBytes);
-  const auto kernel = size == 2   ? realign_kernel<uint16_t>
-                      : size == 4 ? realign_kernel<uint32_t>
-                      : size == 8 ? realign_kernel<Complex<float>>
-                                  : realign_kernel<Complex<double>>;
   const unsigned blocks = divide_up(source.rows, kThreads / width) * source.row_blocks;
-  launch(queue, kernel, {blocks, {width, kThreads / width}}, source, memory->data);
+  dispatch_kernel_type(job.dtype, [&]<class T>(T) {
+    launch(queue, realign_kernel<Item<sizeof(T)>>, {blocks, {width, kThreads / width}}, source,
+           memory->data);
+  });
 
   AxisGroup& own = x == kA ? job.rows : job.columns;
   job.data[x] = memory->data;

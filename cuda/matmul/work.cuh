@@ -123,9 +123,6 @@ struct TileOrder {
   uint32_t down, across, parts, count;
 };
 
-// A kernel must ask for more than this.
-constexpr int kDefaultSharedBytes = 48 << 10;
-
 template <class Kernel>
 void allow_shared_bytes(Kernel kernel, int bytes) {
   check_cuda(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes));

@@ -8,7 +8,6 @@
 namespace psm::gpu {
 namespace {
 
-constexpr int64_t kThreadsPerMultiprocessor = 2048;
 // Rows up to this long are read a term at a time, as columns. Those of whole packs only if they
 // have just one: more would meet in the same banks of the L1 cache.
 constexpr int64_t kShortRowBytes = 32;
@@ -49,7 +48,7 @@ Division divide(const Device& device, const Reduction& job) {
   const int64_t sets = position_count(job.kept, job.kept.count - 1) * across * job.parts;
   const int64_t loads = rows ? divide_up(job.part_terms, pack) : job.part_terms;
   // The loads of a thread if the work were spread over all that the GPU holds.
-  const int64_t even = sets * loads / (device.multiprocessors * kThreadsPerMultiprocessor);
+  const int64_t even = sets * loads / resident_threads(device);
 
   int64_t lanes = rows ? 1 : std::min<int64_t>(across, even ? kWarp : kLineLanes);
   if (sets * loads <= kFewLoads) {

@@ -4,7 +4,7 @@
 // The zeros would turn a NaN or an infinity in `b` into NaN where an absent entry ignores it. Such
 // a value leaves no finite result in its column, so a look at a few rows finds the columns to redo.
 #include "cuda/arithmetic.cuh"
-#include "cuda/convert.h"
+#include "cuda/copy.h"
 #include "cuda/launch.cuh"
 #include "cuda/matmul/schedules.h"
 #include "cuda/spmm/kernels.h"

@@ -2,7 +2,7 @@
 // a slot for partial results.
 #pragma once
 
-#include "cuda/convert.h"
+#include "cuda/copy.h"
 #include "cuda/spmm/kernels.h"
 #include "cuda/spmm/reducers.cuh"
 

@@ -2,7 +2,7 @@
 // it decides the order of the sums.
 #include <algorithm>
 
-#include "cuda/convert.h"
+#include "cuda/copy.h"
 #include "cuda/spmm/kernels.h"
 
 namespace psm::gpu {

@@ -1,7 +1,7 @@
 // Merges neighbouring rows into stacks. Each entry looks for its column in the other rows of its
 // stack; the first row that has a column owns it, and a scan of the owners gives each its place.
-#include "cuda/convert.h"
-#include "cuda/launch.cuh"
+#include "cuda/copy.h"
+#include "cuda/inquiry.cuh"
 #include "cuda/plan.h"
 #include "cuda/sort.h"
 
@@ -23,10 +23,6 @@ struct Rows {
 
   // Rows past the last are empty.
   __device__ int64_t begin(int64_t row) const { return offsets[min(row, count)]; }
-
-  __device__ int32_t row_of(int64_t slot) const {
-    return first_where<int32_t>(count, [&](int32_t row) { return offsets[row + 1] > slot; });
-  }
 
   // Where `column` is in `row`, or would be.
   __device__ int64_t find(int64_t row, int32_t column) const {
@@ -118,19 +114,15 @@ void pack_values(const StreamQueue& queue, Rows rows, const Stacks& stacks, cons
 
 }  // namespace
 
-void sample_overlap(const StreamQueue& queue, const Structure& csr, Overlap* overlap) {
+bool is_worth_stacking(StreamQueue& queue, const Structure& csr) {
   const Rows rows(csr);
   const int64_t nnz = csr.nnz;
-  for_each(queue, kSamples, [=] __device__(int64_t sample) {
+  const int owners = inquire<int>(queue, kSamples, [=] __device__(int64_t sample, int& owners) {
     // Steps of the golden ratio fall evenly, and in time with no period of the matrix.
     const int64_t slot = __umul64hi(sample * 0x9e3779b97f4a7c15, nnz);
-    atomicAdd(&overlap->entries, 1);
-    if (rows.owns(rows.row_of(slot), slot)) atomicAdd(&overlap->distinct, 1);
+    if (rows.owns(row_of_slot(rows.offsets, rows.count, slot), slot)) atomicAdd(&owners, 1);
   });
-}
-
-bool is_worth_stacking(Overlap overlap) {
-  return overlap.entries >= kMinOverlap * overlap.distinct;
+  return kSamples >= kMinOverlap * owners;
 }
 
 bool suits_stacks(const Structure& csr) {

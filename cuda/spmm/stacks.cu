@@ -13,8 +13,6 @@ namespace {
 template <class T>
 constexpr int kRegisters = sizeof(T) == 4 ? 80 : 128;
 constexpr int kRegisterFile = 1 << 16;
-// What a block may have without asking for more.
-constexpr int kPlainSharedBytes = 48 << 10;
 
 template <class T>
 struct Operands {
@@ -110,7 +108,7 @@ void multiply_by_stacks(StreamQueue& queue, const SparseOperand& a, const Produc
     constexpr int kResidentThreads = kRegisterFile / kRegisters<T> / 256 * 256;
     constexpr int kMergedBytes = kStackRows * sizeof(Accumulators<Reducer, N>);
     constexpr int kMostLaneBits = is_16_bit_float<T> ? 4 : 5;
-    static_assert((kMaxTeamThreads / kWarp << kMostLaneBits) * kMergedBytes <= kPlainSharedBytes);
+    static_assert((kMaxTeamThreads / kWarp << kMostLaneBits) * kMergedBytes <= kDefaultSharedBytes);
     Demand demand = demand_for(divide_up(job.n, N), kMostLaneBits, kResidentThreads);
     demand.extra_chain_bits = 1;
     const Schedule schedule = make_schedule(queue, stacks.list, demand);

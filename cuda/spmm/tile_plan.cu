@@ -2,7 +2,7 @@
 // interleaves those that a warp takes together.
 #include <bit>
 
-#include "cuda/convert.h"
+#include "cuda/copy.h"
 #include "cuda/launch.cuh"
 #include "cuda/plan.h"
 #include "cuda/sort.h"

@@ -1,13 +1,15 @@
-// index_add, as a sum over each run of equal targets in the sorted index.
+// index_add for any index, as a sum over each run of equal targets in the sorted index.
 //
 // threadIdx.x spans the units of a slice that are close in memory. Each threadIdx.y is a group,
 // with the same number of consecutive entries whatever the lengths of the runs, so skew costs
 // nothing. A group adds the runs that lie within its entries to the table. A run that spans groups
 // is finished by the one in which it ends, from sums left in shared memory. A run that spans blocks
 // leaves a carry in each; the carries are a far shorter sorted list, which goes the same way.
+#include <bit>
 #include <utility>
 
-#include "cuda/index/schedules.cuh"
+#include "cuda/index/sums.cuh"
+#include "cuda/sort.h"
 
 namespace psm::gpu {
 namespace {
@@ -23,30 +25,6 @@ constexpr int64_t kMaxCarryBytes = 16 << 20;
 // Below this, the terms are in the cache wherever they are.
 constexpr int64_t kMinCarriedTerms = 1 << 16;
 
-// Integers wrap alike at any width, so they are summed in their own.
-template <class T>
-using Total = std::conditional_t<std::is_same_v<T, Bool>, Bool, Accumulator<T>>;
-
-template <class A>
-__device__ A plus(A x, A y) {
-  return x + y;
-}
-__device__ Bool plus(Bool x, Bool y) { return {static_cast<uint8_t>(x.byte | y.byte)}; }
-
-// Unlike a Vector of one, it asks no more alignment of a complex number than NumPy gives it.
-template <class T>
-struct Single {
-  T at[1];
-};
-template <class T, int N>
-using Unit = std::conditional_t<N == 1, Single<T>, Vector<T, N>>;
-
-template <class A, int N>
-__device__ void add_to(Vector<A, N>& sums, const auto& terms) {
-#pragma unroll
-  for (int i = 0; i < N; ++i) sums.at[i] = plus(sums.at[i], cast<A>(terms.at[i]));
-}
-
 // One pass, over units [first_unit, first_unit + units) of each slice.
 struct Pass {
   Axes axes;
@@ -61,23 +39,6 @@ struct Pass {
   // Two for each block: of the run that it starts in, and of the one that it ends in.
   int64_t* carry_targets;
   char* carries;
-};
-
-template <class T>
-struct Scale {
-  explicit Scale(const psm_scalar& scalar) : is_one(equals(scalar, 1)) {
-    if constexpr (!std::is_same_v<T, Bool>) alpha = accumulator_value<T>(scalar);
-  }
-  __device__ T apply(T old, Total<T> sum) const {
-    if constexpr (std::is_same_v<T, Bool>) {
-      return {is_one ? old.byte || sum.byte : old.byte != 0};
-    } else {
-      return cast<T>(plus<Total<T>>(cast<Total<T>>(old), is_one ? sum : alpha * sum));
-    }
-  }
-
-  Total<T> alpha{};
-  bool is_one;
 };
 
 // As many blocks to a multiprocessor as leave a thread the registers that it needs.
@@ -123,9 +84,7 @@ __global__ void __launch_bounds__(kIndexThreads, resident_blocks(N, sizeof(Total
     return reinterpret_cast<Slots*>(pass.table + offsets.to + target * pass.table_stride);
   };
   const auto update = [&](int64_t target, Slots slots, const Sums& sums) {
-#pragma unroll
-    for (int i = 0; i < N; ++i) slots.at[i] = scale.apply(slots.at[i], sums.at[i]);
-    *slots_of(target) = slots;
+    *slots_of(target) = scale.updated(slots, sums);
   };
   wait_for_earlier_kernels();
 
@@ -207,24 +166,17 @@ int entries_per_group(int64_t count, int64_t units, int64_t lanes) {
 }
 
 template <class T>
-void add_as(StreamQueue& queue, const Indexing& job) {
+void add_as(StreamQueue& queue, const Indexing& job, const SortedIndex& sorted) {
   constexpr int N = kPackLength<T>;
   // The order of the sums follows from the strides. The addresses only decide how they are read.
   const bool has_packs = widest_unit(job) >= N * sizeof(T);
   const Units ideal(job, has_packs ? N * sizeof(T) : sizeof(T));
-  const int64_t close = divide_up(ideal.close, divide_up(ideal.close, kWarp));
+  const int64_t close = even_share(ideal.close, kWarp);
   const int group_entries = entries_per_group(job.count, ideal.count, close);
   const unsigned groups = std::min(kIndexThreads / close, divide_up(job.count, group_entries));
   const unsigned lanes = kIndexThreads / groups / close * close;
 
-  // A slice no larger than its position is sorted along in its place, and then read in order.
-  const bool carries_terms = ideal.count == 1 && !has_packs && sizeof(T) == sizeof(int32_t) &&
-                             job.count > kMinCarriedTerms;
-  const SortedIndex sorted = sort_index(queue, job, carries_terms);
-  const int pack = has_packs && !sorted.wide &&
-                           (address_bits(job.table) | address_bits(job.list)) % (N * sizeof(T)) == 0
-                       ? N
-                       : 1;
+  const int pack = aligned_unit(job) >= N * sizeof(T) && !sorted.wide ? N : 1;
   const Units elements(job, sizeof(T)), units(job, pack * sizeof(T));
   const Scale<T> scale(job.alpha);
   const auto tiles_for = [&](int64_t count, int entries) {
@@ -239,16 +191,16 @@ void add_as(StreamQueue& queue, const Indexing& job) {
               first,
               std::min(sheet, units.count - first),
               job.count,
-              sorted.targets().data,
-              sorted.positions().data,
+              sorted.targets->data,
+              sorted.positions->data,
               job.list,
               job.table,
               job.list_stride,
               job.table_stride,
               group_entries};
-    if (carries_terms && !sorted.wide) {
+    if (sorted.carries_terms) {
       pass.list = static_cast<const char*>(std::exchange(pass.positions, nullptr));
-      pass.list_stride = sizeof(T);
+      pass.list_stride = job.run() * sizeof(T);
     }
     auto kernel = sorted.wide ? add_kernel<T, T, 1, int64_t>
                   : pack > 1  ? add_kernel<T, T, N, int32_t>
@@ -282,12 +234,45 @@ void add_as(StreamQueue& queue, const Indexing& job) {
   }
 }
 
+template <class Word>
+void fill_pairs(const StreamQueue& queue, const Indexing& job, const SortedIndex& sorted) {
+  Word *const targets = sorted.targets->as<Word>(), *const positions = sorted.positions->as<Word>();
+  const Targets index = job;
+  const char* const terms = sorted.carries_terms ? job.list : nullptr;
+  const int64_t stride = job.list_stride, words = sorted.positions->bytes / sorted.targets->bytes;
+  for_each(queue, job.count, [=] __device__(int64_t i) {
+    targets[i] = index.target(i);
+    if (!terms) positions[i] = i;
+    for (int word = 0; terms && word < words; ++word) {
+      positions[i * words + word] = reinterpret_cast<const int32_t*>(terms + i * stride)[word];
+    }
+  });
+}
+
 }  // namespace
 
-void add_slices(StreamQueue& queue, const Indexing& job) {
-  dispatch_type(job.dtype, [&]<class T>(T) {
-    add_as<std::conditional_t<std::is_integral_v<T>, Total<T>, T>>(queue, job);
-  });
+SortedIndex sort_index(StreamQueue& queue, const Indexing& job) {
+  const bool wide = std::max(job.count, job.extent) > INT32_MAX;
+  const int64_t bytes = job.count * (wide ? sizeof(int64_t) : sizeof(int32_t));
+  const int64_t slice_bytes = job.run() * item_size(job.dtype);
+  const bool carries_terms = !wide && job.count > kMinCarriedTerms &&
+                             position_count(job.slice, job.slice.count) == job.run() &&
+                             item_size(job.dtype) >= 4 && slice_bytes <= 8;
+  SortedIndex sorted{queue.allocate(bytes),
+                     queue.allocate(carries_terms ? job.count * slice_bytes : bytes), wide,
+                     carries_terms};
+  (wide ? fill_pairs<int64_t> : fill_pairs<int32_t>)(queue, job, sorted);
+  const int bits = std::bit_width<uint64_t>(std::max<int64_t>(job.extent - 1, 1));
+  if (wide) {
+    sort_pairs(queue, sorted.targets, sorted.positions, job.count, 0, bits);
+  } else {
+    sort_narrow_pairs(queue, sorted.targets, sorted.positions, job.count, bits);
+  }
+  return sorted;
+}
+
+void add_sorted(StreamQueue& queue, const Indexing& job, const SortedIndex& sorted) {
+  dispatch_summand(job.dtype, [&]<class T>(T) { add_as<T>(queue, job, sorted); });
 }
 
 }  // namespace psm::gpu

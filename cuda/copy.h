@@ -1,3 +1,4 @@
+// Copies of dense matrices within one type, and the padded rows that kernels read fastest.
 #pragma once
 
 #include <bit>
@@ -18,6 +19,11 @@ template <class Visit>
 void dispatch_item(int size, Visit&& visit) {
   dispatch_size(size, [&](auto bytes) { visit(Item<decltype(bytes)::value>{}); });
 }
+
+struct CopyShape {
+  int64_t rows, columns, padded_columns;  // The padding gets zeros.
+};
+void copy_matrix(const StreamQueue& queue, Dense from, Dense to, CopyShape shape, int item_size);
 
 // Whether every row of `x` is contiguous and can be read as whole, aligned vectors.
 bool has_vector_rows(const Dense& x, int64_t columns, int item_size);
