@@ -16,6 +16,7 @@ target_sources(
           matmul/members.cu
           matmul/parts.cu
           matmul/realign.cu
+          matmul/shallow.cu
           matmul/tiles.cu
           memory.cpp
           nonzeros.cu

@@ -22,6 +22,8 @@ SHAPES = {
     "deep": (1, 16, 40_002, 14),
     "deep and wider": (1, 72, 5000, 136),
     "outer": (1, 300, 1, 700),
+    "shallow": (2, 45, 5, 1001),
+    "less shallow": (1, 70, 23, 803),
     "matrix and vector": (1, 203, 2501, 1),
     "two vectors and matrix": (1, 2, 2100, 333),
     "dot": (1, 1, 300_001, 1),

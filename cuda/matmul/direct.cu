@@ -13,6 +13,8 @@ namespace {
 constexpr int kThreads = 256;
 // Results of one thread. With four terms of each in flight, they keep memory busy.
 constexpr int kRun = 4;
+// A thread with this many terms has so many bytes of each operand in flight.
+constexpr int kLeastBatchedTerms = 16, kBatchBytes = 32;
 // A lane of a team takes at least this many terms, which pays for the team's shuffles.
 constexpr int kLeastLaneTerms = 8;
 // So many float32 0.1s, added one after another, are off by 4e-6.
@@ -34,8 +36,9 @@ struct DirectWork {
   Walks walks;
 };
 
-template <class T, int kCount>
-__global__ void __launch_bounds__(kThreads)
+// The second bound lets the compiler spend registers on a batch.
+template <class T, int kCount, bool kBatches>
+__global__ void __launch_bounds__(kThreads, kBatches ? 4 : 0)
     direct_kernel(const __grid_constant__ DirectWork<T> work) {
   using Acc = Accumulator<T>;
   const Walks& walks = work.walks;
@@ -55,21 +58,36 @@ __global__ void __launch_bounds__(kThreads)
   }
 
   Acc sums[kCount] = {};
+  const auto add_term = [&](int i, T x, T y) {
+    sums[i] = multiply_add(cast<Acc>(work.conjugate_a ? conjugate(x) : x),
+                           cast<Acc>(work.conjugate_b ? conjugate(y) : y), sums[i]);
+  };
   const auto add = [&](int64_t in_a, int64_t in_b) {
 #pragma unroll
-    for (int i = 0; i < kCount; ++i) {
-      const Acc x = cast<Acc>(a[i][in_a]), y = cast<Acc>(b[i][in_b]);
-      sums[i] = multiply_add(work.conjugate_a ? conjugate(x) : x,
-                             work.conjugate_b ? conjugate(y) : y, sums[i]);
-    }
+    for (int i = 0; i < kCount; ++i) add_term(i, a[i][in_a], b[i][in_b]);
   };
   const int64_t begin = part * work.part_depth;
   const int terms = min(work.part_depth, walks.depth.size - begin);
   wait_for_earlier_kernels();
   if (walks.depth.count == 0) {
     const Position& strides = walks.depth.outer_strides;
+    int k = lane;
+    if constexpr (kBatches) {
+      static_assert(kCount == 1);
+      constexpr int kBatch = std::max<int>(kBatchBytes / sizeof(T), 4);
+      const T *x = a[0] + (begin + k) * strides.in[kA], *y = b[0] + (begin + k) * strides.in[kB];
+      const int64_t x_step = team * strides.in[kA], y_step = team * strides.in[kB];
+#pragma unroll 1
+      for (; k + (kBatch - 1) * team < terms; k += kBatch * team) {
+        T xs[kBatch], ys[kBatch];
+#pragma unroll
+        for (int i = 0; i < kBatch; ++i, x += x_step, y += y_step) xs[i] = *x, ys[i] = *y;
+#pragma unroll
+        for (int i = 0; i < kBatch; ++i) add_term(0, xs[i], ys[i]);
+      }
+    }
 #pragma unroll 4
-    for (int k = lane; k < terms; k += team) {
+    for (; k < terms; k += team) {
       add((begin + k) * strides.in[kA], (begin + k) * strides.in[kB]);
     }
   } else {
@@ -105,7 +123,7 @@ void multiply_directly(StreamQueue& queue, const Contraction& given) {
                 size = given.batch.size * given.rows.size * given.columns.size;
   if (depth <= kMostMemberTerms && suits_members(given)) return multiply_members(queue, given);
   const int team = team_size(given);
-  const int64_t resident = int64_t{queue.hardware.multiprocessors} * 2048;
+  const int64_t resident = resident_threads(queue.hardware);
   const int64_t to_fill = std::min(resident / (size * team), depth / (team * kLeastLaneTerms * 4));
   const Split split =
       split_depth(given, std::max(to_fill, divide_up(depth, team * kMostLaneTerms)), team);
@@ -113,7 +131,9 @@ void multiply_directly(StreamQueue& queue, const Contraction& given) {
   const Contraction job = as_dot_products(destination.job());
 
   const Axis& outer = job.batch.axes[0];
-  const bool in_runs = team == 1 && outer.length >= 4 * kRun && size * split.parts >= resident;
+  const bool batches = job.depth.count == 1 && split.depth >= team * kLeastBatchedTerms;
+  const bool in_runs =
+      !batches && team == 1 && outer.length >= 4 * kRun && size * split.parts >= resident;
   const int64_t skipped = divide_up(outer.length, in_runs ? kRun : 1);
   const int64_t spacing = size / outer.length * skipped;
   const unsigned blocks = divide_up(split.parts * spacing * team, kThreads);
@@ -130,7 +150,10 @@ void multiply_directly(StreamQueue& queue, const Contraction& given) {
         {skipped * outer.strides[kA], skipped * outer.strides[kB], skipped * outer.strides[kOut]},
         {job, split.parts},
         Walks(job)};
-    launch(queue, in_runs ? direct_kernel<T, kRun> : direct_kernel<T, 1>, {blocks, kThreads}, work);
+    const auto kernel = batches   ? direct_kernel<T, 1, true>
+                        : in_runs ? direct_kernel<T, kRun, false>
+                                  : direct_kernel<T, 1, false>;
+    launch(queue, kernel, {blocks, kThreads}, work);
   });
   destination.finish();
 }

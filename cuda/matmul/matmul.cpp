@@ -51,18 +51,22 @@ bool has_runs(const Contraction& job, Operand x, const AxisGroup& group, int len
 
 void StreamQueue::matmul(const Contraction& given) {
   Contraction job = given;
+  // Threads go along the columns, so those should be what `out` has closest.
+  if (job.rows.step(kOut) < job.columns.step(kOut)) job.transpose();
+  if (is_shallow(job)) return multiply_shallow(*this, job);
+
   const int64_t m = job.rows.size, n = job.columns.size, k = job.depth.size;
   const int64_t shorter = std::min(m, n), longer = std::max(m, n);
   const bool is_tiny = k <= kTinySide && m * n <= kMostTinyResults && m * n * k <= kMostTinyWork;
-  // A matrix times a vector has nothing to reuse; only a large, transposed one gains from tiles.
-  const bool is_dots =
-      shorter == 1 && (longer < kLeastTiledVector || job.runs_along_depth(m > n ? kA : kB));
+  // A matrix times a vector has nothing to reuse. Tiles only spare finding the terms of a large,
+  // transposed one whose depth has several axes.
+  const bool is_dots = shorter == 1 && (job.depth.count == 1 || longer < kLeastTiledVector ||
+                                        job.runs_along_depth(m > n ? kA : kB));
   const bool is_direct =
       k == 0 || is_tiny || is_dots || m * n <= kFewResults || shorter * k <= kNarrowSide;
-  // Threads go along the columns, so those should be what `out` has closest; but a narrow tile has
-  // its long side down.
+  // A narrow tile has its long side down.
   const bool is_narrow = !is_direct && shorter <= kNarrowSide && longer > 2 * kNarrowSide;
-  if (is_narrow ? m < n : job.rows.step(kOut) < job.columns.step(kOut)) job.transpose();
+  if (is_narrow && job.rows.size < job.columns.size) job.transpose();
   if (is_direct) return multiply_directly(*this, job);
 
   const bool suits_warpgroups = item_size(job.dtype) == 2 && std::min(shorter, k) > kTinySide &&

@@ -53,6 +53,8 @@ Buffer realign(StreamQueue& queue, Contraction& job, Operand x);
 
 bool suits_members(const Contraction& job);
 void multiply_members(StreamQueue& queue, const Contraction& job);
+bool is_shallow(const Contraction& job);
+void multiply_shallow(StreamQueue& queue, const Contraction& job);
 void multiply_directly(StreamQueue& queue, const Contraction& job);
 void multiply_in_tiles(StreamQueue& queue, const Contraction& job);
 void multiply_in_warpgroups(StreamQueue& queue, Contraction job);

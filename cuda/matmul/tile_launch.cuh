@@ -33,10 +33,14 @@ void launch_tiles(StreamQueue& queue, const Contraction& given, int64_t parts) {
   const int64_t even_terms = job.depth.count == 1                    ? split.depth
                              : split.parts == 1 && run % kTerms == 0 ? run
                                                                      : kTerms;
-  const TileWork<T> work{
-      {job, kA}, {job, kB},   {job, split.parts * Shape::kSlices, 2},
-      order,     split.depth, static_cast<int>(std::min(even_terms, split.depth) / kTerms),
-      Walks(job)};
+  const TileWork<T> work{{job, kA},
+                         {job, kB},
+                         {job, split.parts * Shape::kSlices, 2},
+                         order,
+                         split.depth,
+                         static_cast<int>(std::min(even_terms, split.depth) / kTerms),
+                         job.rows.step(kOut) < job.columns.step(kOut),
+                         Walks(job)};
   // A short depth leaves room for more blocks.
   const int bytes = std::min<int64_t>(kStages, split.depth / kTerms) * sizeof(typename Load::Stage);
   const auto kernel = tile_kernel<T, kPlain, Shape, Load>;

@@ -39,6 +39,7 @@ struct TileWork {
   TileOrder order;
   int64_t part_depth;
   int even_steps;  // So many stages in a row are evenly spaced.
+  bool out_runs_down;
   Walks walks;
 };
 
@@ -66,6 +67,12 @@ struct Loaders {
 // Where in its block's tile a warp works.
 struct WarpPlace {
   int row, column, slice;
+};
+
+// The offsets in `out` of a warp's rows and columns, and how many of each exist.
+struct Window {
+  const int64_t *rows, *columns;
+  int height, width;
 };
 
 template <class T, class Unit, int kDown, int kAcross>
@@ -127,23 +134,25 @@ struct WarpTile {
     }
   }
 
-  // Only the first `height` rows and `width` columns exist.
-  __device__ void store(const Results<T>& results, const int64_t* row_offsets, int height,
-                        const int64_t* column_offsets, int width) {
+  // Of row 8i + g, in fragment j.
+  __device__ Vector<Accumulator<T>, 2> pair(int i, int j) const {
+    return {units[i / 2][j].result(i % 2 * 2), units[i / 2][j].result(i % 2 * 2 + 1)};
+  }
+
+  // Each lane stores the sums that it has.
+  __device__ void store(const Results<T>& results, const Window& window) const {
     const int g = threadIdx.x % kWarp / 4, t = threadIdx.x % 4;
     int64_t lefts[kAcross];
 #pragma unroll
-    for (int j = 0; j < kAcross; ++j) lefts[j] = column_offsets[j * kFragmentColumns + 2 * t];
+    for (int j = 0; j < kAcross; ++j) lefts[j] = window.columns[j * kFragmentColumns + 2 * t];
     const auto for_each_pair = [&](auto&& visit) {
 #pragma unroll
       for (int i = 0; i < 2 * kDown; ++i) {
-        if (8 * i + g >= height) return;
-        const int64_t start = row_offsets[8 * i + g];
+        if (8 * i + g >= window.height) return;
+        const int64_t start = window.rows[8 * i + g];
 #pragma unroll
         for (int j = 0; j < kAcross; ++j) {
-          const Unit& unit = units[i / 2][j];
-          const Vector<Accumulator<T>, 2> pair{unit.result(i % 2 * 2), unit.result(i % 2 * 2 + 1)};
-          if (j * kFragmentColumns + 2 * t < width) visit(start, j, pair);
+          if (j * kFragmentColumns + 2 * t < window.width) visit(start, j, pair(i, j));
         }
       }
     };
@@ -155,8 +164,31 @@ struct WarpTile {
       for_each_pair([&](int64_t start, int j, const auto& pair) {
         const int next = j * kFragmentColumns + 2 * t + 1;
         results.store(start + lefts[j], pair.at[0]);
-        if (next < width) results.store(start + column_offsets[next], pair.at[1]);
+        if (next < window.width) results.store(start + window.columns[next], pair.at[1]);
       });
+    }
+  }
+
+  // Eight rows of sums, padded so that pairs are written to different banks.
+  using Strip = Vector<Accumulator<T>, 2>[8][kWarp / 2 + 4];
+
+  // The L2 cache is several times slower to write part of a sector. So the sums change lanes in
+  // shared memory, and each store covers a row.
+  __device__ void store_by_rows(const Results<T>& results, const Window& window,
+                                Strip& strip) const {
+    const int lane = threadIdx.x % kWarp;
+    const int64_t left = window.columns[lane];
+#pragma unroll
+    for (int i = 0; i < 2 * kDown; ++i) {
+      __syncwarp();
+#pragma unroll
+      for (int j = 0; j < kAcross; ++j) strip[lane / 4][4 * j + lane % 4] = pair(i, j);
+      __syncwarp();
+      const int height = lane < window.width ? min(window.height - 8 * i, 8) : 0;
+#pragma unroll 4
+      for (int row = 0; row < height; ++row) {
+        results.store(window.rows[8 * i + row] + left, strip[row][lane / 2].at[lane % 2]);
+      }
     }
   }
 
@@ -285,10 +317,19 @@ __global__ void __launch_bounds__(Shape::kThreads, kResidentBlocks<T, Shape, Loa
   const auto left_of = [](const Walk& walk, int64_t index, int64_t side) {
     return static_cast<int>(min(walk.size - index * side, side));
   };
-  sums.store(results, offsets.out + place.row,
-             left_of(walks.rows, tile.row, Shape::kHeight) - place.row,
-             offsets.out + Shape::kHeight + place.column,
-             left_of(walks.columns, tile.column, Shape::kWidth) - place.column);
+  const Window window{offsets.out + place.row, offsets.out + Shape::kHeight + place.column,
+                      left_of(walks.rows, tile.row, Shape::kHeight) - place.row,
+                      left_of(walks.columns, tile.column, Shape::kWidth) - place.column};
+  if constexpr (Shape::kWarpWidth == kWarp) {
+    using Strip = typename decltype(sums)::Strip;
+    static_assert(Shape::kThreads / kWarp * sizeof(Strip) <= sizeof *stages,
+                  "a launch may have one stage");
+    if (!results.takes_runs && !work.out_runs_down) {
+      await_stage<0>();
+      return sums.store_by_rows(results, window, reinterpret_cast<Strip*>(memory)[warp]);
+    }
+  }
+  sums.store(results, window);
 }
 
 }  // namespace psm::gpu
