@@ -58,7 +58,7 @@ bool is_row_major(const psm_array& x) {
 }  // namespace
 
 void check_dtype(psm_dtype dtype, const char* name) {
-  const int code = reinterpret<int>(dtype);
+  const int code = dtype;
   if (code < 0 || code >= kTypeCount) fail(PSM_TYPE_ERROR, name, " has the unknown type ", code);
 }
 

@@ -10,13 +10,16 @@
 
 #ifdef __cplusplus
 extern "C" {
+#define PSM_INT_BASED : int /* So that C++ can hold, and refuse, any code. */
+#else
+#define PSM_INT_BASED
 #endif
 
 #define PSM_ABI_VERSION 1
 #define PSM_MAX_AXES 32
 #define PSM_CPU (-1) /* Devices are PSM_CPU or a CUDA ordinal. */
 
-typedef enum psm_status {
+typedef enum psm_status PSM_INT_BASED {
   PSM_OK = 0,
   PSM_VALUE_ERROR,
   PSM_TYPE_ERROR,
@@ -25,7 +28,7 @@ typedef enum psm_status {
   PSM_RUNTIME_ERROR
 } psm_status;
 
-typedef enum psm_dtype {
+typedef enum psm_dtype PSM_INT_BASED {
   PSM_BOOL = 0,
   PSM_INT8,
   PSM_INT16,
@@ -43,9 +46,9 @@ typedef enum psm_dtype {
   PSM_COMPLEX128
 } psm_dtype;
 
-typedef enum psm_format { PSM_CSR = 0, PSM_CSC, PSM_COO } psm_format;
+typedef enum psm_format PSM_INT_BASED { PSM_CSR = 0, PSM_CSC, PSM_COO } psm_format;
 /* PSM_PROD is for psm_reduce_axes alone. */
-typedef enum psm_reduce { PSM_SUM = 0, PSM_MEAN, PSM_MAX, PSM_MIN, PSM_PROD } psm_reduce;
+typedef enum psm_reduce PSM_INT_BASED { PSM_SUM = 0, PSM_MEAN, PSM_MAX, PSM_MIN, PSM_PROD } psm_reduce;
 
 /* Where a call runs. Host operands of a GPU call are copied in and out. */
 typedef struct psm_context {

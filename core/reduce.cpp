@@ -207,7 +207,7 @@ void reduce_checked(Queue& queue, const psm_array& x, const psm_reduce_options& 
 
 void reduce_shape(const psm_array* x, const psm_reduce_options& options, psm_array& result) {
   checked(x, "x");
-  const int code = reinterpret<int>(options.reduce);
+  const int code = options.reduce;
   if (code < PSM_SUM || code > PSM_PROD) fail(PSM_VALUE_ERROR, "unknown reduction ", code);
   if (uint64_t{options.axes} >> x->ndim) {
     fail(PSM_VALUE_ERROR, "the mask of axes is ", options.axes, ", but x has shape ",

@@ -64,7 +64,7 @@ SparseShape checked_shape(const psm_sparse* a) {
     fail(PSM_VALUE_ERROR, "the sparse shape is (", a->rows, ", ", a->columns,
          "), but each axis must be from 0 to 2^31 - 1");
   }
-  const int format = reinterpret<int>(a->format);
+  const int format = a->format;
   if (format < PSM_CSR || format > PSM_COO) fail(PSM_VALUE_ERROR, "unknown sparse format ", format);
 
   const int64_t majors = checked_index_length(a->major, major_name(*a));

@@ -62,7 +62,7 @@ void set_shape(const SparseShape& a, const psm_array& b, const psm_spmm_options&
 }
 
 void check_reduce(psm_reduce reduce, psm_dtype dtype) {
-  const int code = reinterpret<int>(reduce);
+  const int code = reduce;
   if (code < PSM_SUM || code > PSM_MIN) fail(PSM_VALUE_ERROR, "reduce has the unknown code ", code);
   if (reduce == PSM_MEAN ? kind_of(dtype) < Kind::real
                          : reduce != PSM_SUM && kind_of(dtype) == Kind::complex) {

@@ -28,7 +28,7 @@ def test_the_header_and_the_pxd_agree():
     assert set(capi.__pyx_capi__) == {"check_abi", *re.findall(r"\b(psm_\w+)\(", header)}
     pxd = without_comments(Path(psm.__file__).with_name("capi.pxd").read_text())
     names = re.compile(r"\bpsm_\w+", re.IGNORECASE)
-    assert set(names.findall(header)) - set(names.findall(pxd)) == {"PSM_H"}
+    assert set(names.findall(header)) - set(names.findall(pxd)) == {"PSM_H", "PSM_INT_BASED"}
 
 
 def install_example(folder, flags=""):
