@@ -24,6 +24,11 @@ def scipy_block(a: Any, b: np.ndarray, adjoint_a: bool, device: str) -> np.ndarr
     return ((a.T if adjoint_a else a) @ b)[np.newaxis]
 
 
+def no_product(a: Any, b: np.ndarray, adjoint_a: bool, device: str) -> np.ndarray:
+    """Only writes a result: what is left is Dask's own time, which bounds every ratio."""
+    return np.ones((1, a.shape[adjoint_a], b.shape[1]), b.dtype)
+
+
 @functools.cache
 def cluster() -> Client:
     """One worker process for each core. It ends with this process."""
@@ -69,11 +74,13 @@ def measure(a: Any, device: str) -> Iterator[Row]:
             pysparsemm.dask.spmm(x, b, adjoint_a=adjoint_a, device=device)
             for x in (blocks, prepared)
         ]
-        with mock.patch.object(pysparsemm.dask, "multiply_block", scipy_block):
-            theirs = pysparsemm.dask.spmm(blocks, b, adjoint_a=adjoint_a)
+        others = []
+        for stand_in in no_product, scipy_block:
+            with mock.patch.object(pysparsemm.dask, "multiply_block", stand_in):
+                others.append(pysparsemm.dask.spmm(blocks, b, adjoint_a=adjoint_a))
         expected = matrix @ dense[:, :2].astype(float)
         for product in ours:
             np.testing.assert_allclose(product[:, :2].compute(), expected, 1e-5)
-        *best, peer = np.min([list(map(seconds, [*ours, theirs])) for _ in range(ROUNDS)], axis=0)
-        for group, mine in zip(TARGETS, best, strict=True):
+        *best, peer = np.min([list(map(seconds, ours + others)) for _ in range(ROUNDS)], axis=0)
+        for group, mine in zip([*TARGETS, "no product"], best, strict=True):
             yield group, f"{grid[0]} x {grid[1]} blocks" + ", adjoint" * adjoint_a, mine, peer

@@ -24,22 +24,27 @@ constexpr int64_t kMinPrefetchedBytes = 1 << 20;
 // With wider rows of totals, sorting the entries costs less than loading and storing a row for
 // each. The rows of a band stay in cache, and may be wider.
 constexpr int64_t kMaxRowBytes = 128, kMaxBandedBytes = kNarrowSheetBytes;
-// In a banded matrix, all but a few of the samples lie this near to the diagonal.
-constexpr int64_t kSamples = 64, kMaxStrays = 2, kRowsPerReach = 16;
 // Entries whose rows are bounded together.
 constexpr int64_t kChunk = 256;
 // Rows are cleared this many bytes ahead of need, so that the kernel has long runs between.
 constexpr int64_t kClearedBytes = 128 << 10;
 
+// Whether entries that are stored close together have close rows, but for a few strays. The band
+// need not follow the diagonal, as that of a block of a larger matrix does not.
 bool is_banded(const Structure& a) {
-  // Smaller ones would not repay the searches.
+  constexpr int64_t kSamples = 64, kMaxStrays = 4;
   if (a.format != PSM_CSC || a.nnz < 16 * kMinPieceWork) return false;
-  for (int64_t i = 0, strays = 0; i < kSamples; ++i) {
-    const int64_t entry = sample_position(i, a.nnz);
-    const int64_t distance = std::abs(a.minor[entry] - line_of(a, entry) * a.rows / a.columns);
-    if (distance * kRowsPerReach > a.rows && ++strays > kMaxStrays) return false;
+  const int64_t span = a.nnz / kSamples;
+  int64_t rows[kSamples], steps[kSamples];
+  for (int64_t i = 0; i < kSamples; ++i) {
+    const int64_t entry = i * span + sample_position(i, span / 2);
+    rows[i] = a.minor[entry];
+    steps[i] = std::abs(a.minor[entry + sample_position(i * i + 1, span / 2)] - rows[i]);
   }
-  return true;
+  std::sort(rows, rows + kSamples);
+  const int64_t middle_half = rows[kSamples * 3 / 4] - rows[kSamples / 4];
+  return std::count_if(steps, steps + kSamples,
+                       [&](int64_t step) { return 3 * step >= middle_half; }) <= kMaxStrays;
 }
 
 // The square root balances the parts' passes over the rows against the threads left idle.
