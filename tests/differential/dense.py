@@ -78,6 +78,8 @@ def reduction(case):
         options["dtype"] = case.dtype(
             lambda wanted: is_exact(wanted) if is_exact(dtype) else rank(wanted) >= rank(dtype)
         )
+        if name == "mean" and options["dtype"] == np.uint64 and dtype.kind == "i":
+            del options["dtype"]  # A wrapped sum can round to 2^64, which NumPy has no cast for.
     expected = reductions.expect(name, x, **options)
     case.notes.append(name)
     check(case, getattr(psm, name), {"x": x}, expected, **options)
