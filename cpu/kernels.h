@@ -244,7 +244,7 @@ struct Kernels {
   bool (*all_within)(Indices indices, int64_t begin, int64_t end, int64_t lowest, int64_t extent);
   // Whether indices[i + 1] is at least indices[i] and 0, for each i in [begin, end).
   bool (*ascend)(Indices indices, int64_t begin, int64_t end);
-  // The closest around checked indices [begin, end), of which there is at least one.
+  // The closest around checked indices [begin, end). If there are none, low is above high.
   Bounds (*bounds)(Indices indices, int64_t begin, int64_t end);
 
   void (*reduce_rows)(const Combination& how, const ReduceTask& task);

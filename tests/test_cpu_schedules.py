@@ -168,6 +168,13 @@ def test_tenths_in_rows_of_any_length(form, length):
             np.testing.assert_allclose(result, length * 0.1, rtol=1e-5)
 
 
+@pytest.mark.parametrize("rows", [4, 5, 8, 34, 144, 987])
+def test_tenths_in_columns_of_any_height(rows):
+    length = 4_000_000 // rows
+    a = scipy.sparse.csc_array(np.full((rows, length), 0.1, np.float32))
+    np.testing.assert_allclose(psm.spmm(a, np.ones(length, np.float32)), length * 0.1, rtol=5e-6)
+
+
 def test_a_prepared_matrix_is_at_most_three_times_its_csr(csr):
     a = psm.SparseMatrix(csr)
     assert a.nbytes <= 3 * (csr.data.nbytes + csr.indices.nbytes + csr.indptr.nbytes)

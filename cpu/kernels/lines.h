@@ -8,10 +8,11 @@ namespace psm::cpu::PSM_ISA {
 
 // For each line, start(major index) gives what the line's entries share. Then each gets
 // step(shared, entry, minor index), and, if `prefetch`, ahead(minor index) some entries earlier.
-// `Unroll` repays its code where a step is only a few instructions.
-template <bool Unroll, class Start, class Step, class Ahead>
+// `Unroll` repays its code where a step is only a few instructions. After each turn of one or four
+// entries, tally(minor index, count) gets one of them, picked by a hash of their position.
+template <bool Unroll, class Start, class Step, class Ahead, class Tally>
 PSM_INLINE void walk_lines(const EntryRange& range, bool prefetch, const Start& start,
-                           const Step& step, const Ahead& ahead) {
+                           const Step& step, const Ahead& ahead, const Tally& tally) {
   // Copies, which a step's stores cannot change, are not read again after each.
   const Indices major = range.a.major;
   const bool single = range.a.format == PSM_COO;
@@ -28,6 +29,7 @@ PSM_INLINE void walk_lines(const EntryRange& range, bool prefetch, const Start& 
         }
         PSM_UNROLL
         for (int i = 0; i < Count; ++i) step(shared, e + i, minor[i]);
+        tally(minor[(uint64_t(e) * e * 0x9e3779b97f4a7c15u >> 62) % Count], Count);
       }
     };
     if constexpr (Unroll) take.template operator()<4>();

@@ -48,8 +48,9 @@ template <class T, int N, int C>
     write(partials, total);
     partials += N;
   };
-  walk_lines<(C <= 2)>(task.entries, task.prefetch, load_x, dot,
-                       [&](uint32_t column) { prefetch<C * N * sizeof(S)>(y[column]); });
+  walk_lines<(C <= 2)>(
+      task.entries, task.prefetch, load_x, dot,
+      [&](uint32_t column) { prefetch<C * N * sizeof(S)>(y[column]); }, [](uint32_t, int) {});
 }
 
 // The sums of consecutive runs of `Run` elements, enough of them to fill a vector.

@@ -30,12 +30,16 @@ template <class T, int N, int C>
     Part total = Part::at(target, last);
     total.add(sum, factor_at<T, N>(sum, values, e), line);
     total.store(target, last);
-    if constexpr (std::is_same_v<Lane<T>, float>) {
-      if (PSM_SELDOM(++counts[row - low] == 0)) task.carry(task.context, row);
-    }
   };
-  walk_lines<(C <= 2)>(task.entries, task.prefetch, load_b, add,
-                       [&](uint32_t row) { prefetch<sizeof(Part)>(totals[row]); });
+  // A count is a second store, so one entry counts for four. Chains are then 256 long, give or
+  // take 30.
+  const auto tally = [&](uint32_t row, uint8_t count) PSM_ALWAYS_INLINE {
+    if (!std::is_same_v<Lane<T>, float> || PSM_SELDOM(row - low >= span)) return;
+    if (PSM_SELDOM((counts[row - low] += count) < count)) task.carry(task.context, row);
+  };
+  walk_lines<(C <= 2)>(
+      task.entries, task.prefetch, load_b, add,
+      [&](uint32_t row) { prefetch<sizeof(Part)>(totals[row]); }, tally);
 }
 
 }  // namespace

@@ -24,7 +24,7 @@ constexpr int64_t kMinPrefetchedBytes = 1 << 20;
 // With wider rows of totals, sorting the entries costs less than loading and storing a row for
 // each. The rows of a band stay in cache, and may be wider.
 constexpr int64_t kMaxRowBytes = 128, kMaxBandedBytes = kNarrowSheetBytes;
-// Entries whose rows are bounded together.
+// Whole columns of about this many entries have their rows bounded together.
 constexpr int64_t kChunk = 256;
 // Rows are cleared this many bytes ahead of need, so that the kernel has long runs between.
 constexpr int64_t kClearedBytes = 128 << 10;
@@ -53,6 +53,16 @@ int64_t part_count(const Sheet& sheet) {
   if (length < kMinSharedLength) return 1;
   const auto repaid = std::clamp<int64_t>(std::sqrt(length / kLengthPerSquaredPart), 2, kMaxParts);
   return std::bit_floor<uint64_t>(std::clamp<int64_t>(sheet.work() / kMinPieceWork, 1, repaid));
+}
+
+// Parts are of equal work. A column's end is seldom predicted, and costs about as much as a dozen
+// entries.
+int64_t first_entry(const Structure& a, int64_t parts, int64_t part) {
+  constexpr int64_t kColumnWork = 12;
+  if (a.format == PSM_COO) return share(a.nnz, parts, part);
+  const int64_t work = share(a.nnz + kColumnWork * a.columns, parts, part);
+  return a.major[first_where(a.columns,
+                             [&](int64_t i) { return a.major[i] + kColumnWork * i >= work; })];
 }
 
 // Sums into some rows of contiguous totals.
@@ -112,12 +122,14 @@ class Adder {
 void add_by_ranges(const Sheet& sheet, Rows totals) {
   const Structure& a = sheet.a.structure;
 
-  const int64_t chunks = divide_up(a.nnz, kChunk);
-  const auto start_of = [&](int64_t chunk) { return std::min(chunk * kChunk, a.nnz); };
+  const int64_t width = divide_up(kChunk * a.columns, a.nnz), chunks = divide_up(a.columns, width);
+  const auto start_of = [&](int64_t chunk) { return a.major[std::min(chunk * width, a.columns)]; };
   std::vector<Bounds> bounds(chunks);
-  parallel_ranges(chunks, kGrainBytes / sizeof(int32_t) / kChunk, [&](int64_t i, int64_t end) {
-    for (; i < end; ++i) bounds[i] = kernels().bounds(a.minor, start_of(i), start_of(i + 1));
-  });
+  parallel_ranges(chunks, kGrainBytes / sizeof(int32_t) * chunks / a.nnz,
+                  [&](int64_t i, int64_t end) {
+                    for (; i < end; ++i)
+                      bounds[i] = kernels().bounds(a.minor, start_of(i), start_of(i + 1));
+                  });
 
   const int64_t ranges = std::min<int64_t>(sheet.work() / (4 * kMinPieceWork), sheet.threads);
   const auto cuts = balanced_cuts(ranges, a.rows, a.nnz, [&](int64_t e) { return a.minor[e]; });
@@ -165,7 +177,7 @@ void multiply_by_entries(const Sheet& sheet) {
     const bool prefetch = part_bytes > kMinPrefetchedBytes && stride >= kLineBytes;
     parallel_for(parts, [&](int64_t part) {
       Adder adder(sheet, totals_of(part), {0, a.rows}, prefetch);
-      adder.add(share(a.nnz, parts, part), share(a.nnz, parts, part + 1), a.rows);
+      adder.add(first_entry(a, parts, part), first_entry(a, parts, part + 1), a.rows);
       adder.finish();
     });
   }
