@@ -146,3 +146,12 @@ def test_precision_and_special_values(place, entries, rng):
         expected.check(result[:, :PERIOD])
         last = (n // PERIOD - 1) * PERIOD
         expected.check(result[:, last : last + PERIOD])
+
+
+def test_one_column_with_a_matrix_that_outgrows_the_cache(place, rng):
+    """A GPU loads its entries in another way."""
+    rows = 2_000_003
+    values, b = small_integers(rng, (rows, 2)), small_integers(rng, 1000)
+    columns = rng.integers(0, len(b), (rows, 2), np.int32)
+    a = place.from_csr(2 * np.arange(rows + 1), columns.ravel(), values.ravel(), (rows, len(b)))
+    assert_same(place.spmm(a, b), (values * b[columns]).sum(1))

@@ -14,6 +14,7 @@ template <int kRunLength, int kRunCount, int kBatchLength, int kRegisterCount>
 struct Form {
   static constexpr int kRun = kRunLength, kRuns = kRunCount, kBatch = kBatchLength;
   static constexpr int kRegisters = kRegisterCount;
+  static constexpr bool kStreams = false;
 };
 
 // The float32 kernels run best at these occupancies; wider entries need more registers.
@@ -22,6 +23,11 @@ constexpr int kRegistersFor = sizeof(T) == 4 ? kNarrow : 64;
 
 template <class T>
 struct ColumnForm : Form<1, 1, kQuad, kRegistersFor<T, 40>> {};
+// Entries that L2 cannot keep for the next product leave it first, and the vectors stay.
+template <class T>
+struct StreamingColumnForm : ColumnForm<T> {
+  static constexpr bool kStreams = true;
+};
 template <class T>
 using UsualForm = Form<kVectorLength<T>, 1, kQuad, kRegistersFor<T, 48>>;
 // Half the threads and half the entries: for rows that are short or wait on main memory, and for
@@ -42,12 +48,28 @@ struct Operands {
   uint32_t row_bytes;
 };
 
+template <bool kStreams, class E>
+__device__ Vector<E, kQuad> load_quad(const E* from) {
+#if __CUDA_ARCH__ >= 800
+  if constexpr (kStreams) {
+    uint64_t policy;
+    asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
+    uint4 words;
+    asm volatile("ld.global.L2::cache_hint.v4.b32 {%0,%1,%2,%3}, [%4], %5;"
+                 : "=r"(words.x), "=r"(words.y), "=r"(words.z), "=r"(words.w)
+                 : "l"(from), "l"(policy));
+    return reinterpret<Vector<E, kQuad>>(words);
+  }
+#endif
+  return *reinterpret_cast<const Vector<E, kQuad>*>(from);
+}
+
 // Quads are aligned, so they may include entries before the piece or after it.
-template <int kBatch, class E>
+template <class Form, class E, int kBatch = Form::kBatch>
 __device__ Vector<E, kBatch> load_entries(const E* from, int slot, int length) {
   Vector<E, kBatch> result{};
   if constexpr (kBatch == kQuad) {
-    if (slot < length) result = *reinterpret_cast<const Vector<E, kBatch>*>(from);
+    if (slot < length) result = load_quad<Form::kStreams>(from);
   } else {
 #pragma unroll
     for (int i = 0; i < kBatch; ++i) {
@@ -96,7 +118,7 @@ __global__ void __maxnreg__(kPadded ? Form::kRegisters : 64)
   int slot = task.seat.group * U - (U == kQuad ? task.piece.begin % kQuad : 0);
   const int32_t* columns = in.columns + (task.piece.begin + slot);
   const T* values = in.values + (task.piece.begin + slot);
-  auto column = load_entries<U>(columns, slot, length);
+  auto column = load_entries<Form>(columns, slot, length);
   wait_for_earlier_kernels();
 
   Accumulators<Reducer, N> result[W];
@@ -114,9 +136,9 @@ __global__ void __maxnreg__(kPadded ? Form::kRegisters : 64)
       for (int w = 0; w < W; ++w)
         x[u][w] = load_run<N, kPadded>(in, b[w], row, span, span.read_from(w));
     }
-    const auto value = load_entries<U>(values, slot, length);
+    const auto value = load_entries<Form>(values, slot, length);
     columns += stride;
-    column = load_entries<U>(columns, slot + stride, length);
+    column = load_entries<Form>(columns, slot + stride, length);
 #pragma unroll
     for (int u = 0; u < U; ++u) {
 #pragma unroll
@@ -148,7 +170,7 @@ void run(StreamQueue& queue, const SparseOperand& a, const Product& job, const P
                        static_cast<uint32_t>(job.b.row_stride * sizeof(T))};
   // A single column is padded, whatever its alignment.
   auto kernel = rows_kernel<Reducer, Form, true>;
-  if constexpr (!std::is_same_v<Form, ColumnForm<T>>) {
+  if constexpr (!std::is_base_of_v<ColumnForm<T>, Form>) {
     if (!padded) kernel = rows_kernel<Reducer, Form, false>;
   }
   launch(queue, kernel, grid_of(schedule, Form::kRuns * sizeof(Accumulators<Reducer, Form::kRun>)),
@@ -167,6 +189,12 @@ void multiply_by_rows(StreamQueue& queue, const SparseOperand& a, const Product&
   dispatch_reducer(job, [&]<class Reducer>(Reducer) {
     using T = typename Reducer::Value;
     if (job.n == 1 && has_short_stride(job.b, sizeof(T))) {
+      if constexpr (std::is_same_v<Reducer, Sum<float>>) {
+        const int64_t bytes =
+            list.entries * (sizeof(int32_t) + sizeof(T)) + list.rows * sizeof(int64_t);
+        if (bytes > queue.hardware.l2_bytes / 2)
+          return run<Reducer, StreamingColumnForm<T>>(queue, a, job, partials, true, 0);
+      }
       return run<Reducer, ColumnForm<T>>(queue, a, job, partials, true, 0);
     }
     if constexpr (std::is_same_v<Reducer, Sum<T>>) {
