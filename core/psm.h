@@ -48,7 +48,13 @@ typedef enum psm_dtype PSM_INT_BASED {
 
 typedef enum psm_format PSM_INT_BASED { PSM_CSR = 0, PSM_CSC, PSM_COO } psm_format;
 /* PSM_PROD is for psm_reduce_axes alone. */
-typedef enum psm_reduce PSM_INT_BASED { PSM_SUM = 0, PSM_MEAN, PSM_MAX, PSM_MIN, PSM_PROD } psm_reduce;
+typedef enum psm_reduce PSM_INT_BASED {
+  PSM_SUM = 0,
+  PSM_MEAN,
+  PSM_MAX,
+  PSM_MIN,
+  PSM_PROD
+} psm_reduce;
 
 /* Where a call runs. Host operands of a GPU call are copied in and out. */
 typedef struct psm_context {
