@@ -4,6 +4,12 @@
 namespace psm::cpu::PSM_ISA {
 namespace {
 
+// old + sum. A NaN in `old` stays as it is, as it does where a sum of zero is skipped.
+template <class V>
+PSM_INLINE V updated(V old, V sum) {
+  return old == old ? with_plain_nan(old + sum) : old;
+}
+
 // Adds a run of elements of type T, or with `kOne` a single one.
 template <class T, bool kOne>
 struct Adder {
@@ -65,7 +71,9 @@ struct Adder {
 
   // to = old + alpha * sum
   PSM_INLINE void store(const char* old, char* to, int64_t lane, int count, V sum) const {
-    const auto result = convert_lanes<Lane<S>, N>(plus(load_terms(old, lane, count), scaled(sum)));
+    const V before = load_terms(old, lane, count);
+    const auto result = convert_lanes<Lane<S>, N>(
+        std::is_integral_v<L> ? plus(before, scaled(sum)) : V(updated(before, scaled(sum))));
     to += lane * sizeof(S);
     const auto put = [&](auto bits) PSM_ALWAYS_INLINE {
       if constexpr (!kOne) {
@@ -97,10 +105,11 @@ struct Adder {
       if (!scales) {
         int64_t i = 0;
         for (; i + int64_t{sizeof(F)} <= bytes; i += sizeof(F))
-          write(to + i, read<F>(to + i) + (read<F>(from + i) + 0.0f));
+          write(to + i, updated(read<F>(to + i), read<F>(from + i) + 0.0f));
         if (i == bytes) return;
         return write_first(
-            to + i, read_first<F>(to + i, bytes - i) + (read_first<F>(from + i, bytes - i) + 0.0f),
+            to + i,
+            updated(read_first<F>(to + i, bytes - i), read_first<F>(from + i, bytes - i) + 0.0f),
             bytes - i);
       }
     }
@@ -205,8 +214,8 @@ PSM_INLINE void flush_numbers(const Adder<T, false>& adder, uint64_t bits, char*
   for (int i = 0; i < 64; i += N) {
     char* const total = totals + i * sizeof(typename A::L);
     change_lanes<Vector<T, N>>(table + i * sizeof(T), bits >> i, [&](auto old) PSM_ALWAYS_INLINE {
-      return convert_lanes<T, N>(convert_lanes<typename A::L, N>(old) +
-                                 adder.scaled(read<typename A::V>(total)));
+      return convert_lanes<T, N>(
+          updated(convert_lanes<typename A::L, N>(old), adder.scaled(read<typename A::V>(total))));
     });
     write(total, typename A::V{});
   }

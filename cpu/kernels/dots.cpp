@@ -65,7 +65,7 @@ PSM_INLINE void multiply_dot(const DenseTask& task, Rows a, const char* b, Rows 
   const auto put = [&]<int Count>(char* target, int first) PSM_ALWAYS_INLINE {
     using Part = Vector<L, Count>;
     const Part part = read<Part>(reinterpret_cast<const char*>(&totals) + first * sizeof(L));
-    write(target, task.adds ? read<Part>(target) + part : part);
+    write(target, with_plain_nan(task.adds ? read<Part>(target) + part : part));
   };
   if (to.stride == sizeof(T)) return put.template operator()<P * kRows>(to.data, 0);
   PSM_UNROLL

@@ -58,9 +58,11 @@ PSM_INLINE void multiply_tile(const DenseTask& task, Rows a, Rows b, Rows to, in
       }
       char* target = to[i] + j * sizeof(V);
       if (j + 1 < kVectors || last_bytes == sizeof(V)) {
-        write(target, task.adds ? read<V>(target) + sum : sum);
+        write(target, with_plain_nan(task.adds ? read<V>(target) + sum : sum));
       } else {
-        write_first(target, task.adds ? read_first<V>(target, last_bytes) + sum : sum, last_bytes);
+        write_first(target,
+                    with_plain_nan(task.adds ? read_first<V>(target, last_bytes) + sum : sum),
+                    last_bytes);
       }
     }
   }

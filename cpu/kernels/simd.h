@@ -100,6 +100,21 @@ PSM_INLINE Vector<L, N> splat(L x) {
   return x - Vector<L, N>{};  // Unlike adding 0, this keeps -0, and so compiles to nothing.
 }
 
+// With every NaN as the same one. An instruction passes on the NaN of its first operand, and which
+// that is differs between copies of a loop, of which the thread count may choose.
+template <class V>
+PSM_INLINE V with_plain_nan(V v) {
+  if constexpr (std::is_floating_point_v<V>) {
+    return v == v ? v : V(__builtin_nan(""));
+  } else if constexpr (std::is_integral_v<V>) {
+    return v;
+  } else if constexpr (std::is_floating_point_v<std::remove_cvref_t<decltype(v[0])>>) {
+    return v == v ? v : std::remove_cvref_t<decltype(v[0])>(__builtin_nan("")) - V{};
+  } else {
+    return v;
+  }
+}
+
 // Lane i of the result is lane source(i) of x followed by y.
 template <auto source, class V, int... I>
 PSM_INLINE auto shuffle(V x, V y, std::integer_sequence<int, I...>) {

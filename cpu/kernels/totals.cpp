@@ -51,7 +51,7 @@ void join(const Product& job, void* totals, const void* other, int64_t count) {
     const Reducer<T, 1> reducer(job.ordering);
     Lane<T>* x = static_cast<Lane<T>*>(totals);
     const Lane<T>* y = static_cast<const Lane<T>*>(other);
-    for (int64_t i = 0; i < count * kParts<T>; ++i) x[i] = reducer.join(x[i], y[i]);
+    for (int64_t i = 0; i < count * kParts<T>; ++i) x[i] = with_plain_nan(reducer.join(x[i], y[i]));
   });
 }
 
@@ -59,6 +59,11 @@ void finish(const Product& job, int rows, Indices offsets, void* totals, const v
   dispatch_kernel_type(job.dtype, [&]<class T>(T) {
     if (job.reduce != PSM_SUM) settle<T>(job, rows, offsets, static_cast<Lane<T>*>(totals));
     scale(job, rows * job.n, static_cast<Accumulator<T>*>(totals), static_cast<const T*>(old));
+    if (!equals(job.alpha, 1) || !equals(job.beta, 0)) {
+      Lane<T>* const lanes = static_cast<Lane<T>*>(totals);
+      for (int64_t i = 0, count = rows * job.n * kParts<T>; i < count; ++i)
+        lanes[i] = with_plain_nan(lanes[i]);
+    }
     if constexpr (is_16_bit_float<T>) round_floats<T>(totals, totals, rows * job.n);
   });
 }

@@ -134,12 +134,6 @@ def uneven(layout, dtype):
     return layout.dtype != dtype or any(stride % dtype.itemsize for stride in layout.strides)
 
 
-def bits(x):
-    """With every NaN as one: which operand's sign a processor passes on is its own affair."""
-    x = x.reshape(-1).view(x.real.dtype)
-    return np.where(x != x, np.array(np.nan).astype(x.dtype), x).tobytes()
-
-
 def check(case, function, operands, expected, *, scales=False, in_place=None, **options):
     """Calls `function`; for floats again with other threads and addresses, to the same bits.
 
@@ -162,4 +156,5 @@ def check(case, function, operands, expected, *, scales=False, in_place=None, **
     result = call.run(function, options)
     expected.check(result)
     if not is_exact(dtype):
-        assert bits(call.run(function, options)) == bits(result), "a second call gave other bits"
+        again = call.run(function, options)
+        assert again.tobytes() == result.tobytes(), "a second call gave other bits"

@@ -60,7 +60,7 @@ class Case:
         """With a few special values, or many."""
         if self.special and x.size and not is_exact(x.dtype):
             count = self.pick([0, 1, 3, x.size // 10])
-            specials = self.rng.choice([0.0, -0.0, np.inf, -np.inf, np.nan], count)
+            specials = self.rng.choice([0.0, -0.0, np.inf, -np.inf, np.nan, -np.nan], count)
             x.flat[self.rng.integers(x.size, size=count)] = specials.astype(x.dtype)
         return x
 
