@@ -7,6 +7,9 @@
 
 namespace psm {
 
+// Whether a stride is a multiple of this, or of a part of it, chooses among a GPU's kernels.
+constexpr int64_t kWidestLoadBytes = 16;
+
 bool is_usable_once_aligned(const Queue& queue, const psm_array& x, psm_dtype dtype) {
   if (is_usable(queue, x, dtype)) return true;
   psm_array moved = x;
@@ -37,7 +40,10 @@ Array allocate_in_order(Queue& queue, const psm_array& x, psm_dtype dtype, bool 
     if (stride == 0) continue;
     const bool imitates = alike && length > 1 && count > 0;
     if (imitates) {
-      count += std::abs(stride) != gapless_stride;
+      if (std::abs(stride) != gapless_stride) {
+        const int64_t period = kWidestLoadBytes / item_size(dtype);
+        count += ((std::abs(stride) / item_size(dtype) - count - 1) & (period - 1)) + 1;
+      }
       gapless_stride = std::abs(stride) * length;
     }
     steps[axis] = imitates && stride < 0 ? -count : count;

@@ -16,7 +16,7 @@ Array aligned_room(Queue& queue, const psm_array& x);
 Array aligned(Queue& queue, const psm_array& x);
 
 // A new array whose strides are in the order of x's, and 0 where x's are. With `alike` they keep
-// their signs too, and each gap becomes one element.
+// their signs too, and each gap shrinks by multiples of 16 bytes.
 Array allocate_in_order(Queue& queue, const psm_array& x, psm_dtype dtype, bool alike = false);
 // Copies between arrays whose strides are 0 on the same axes.
 void copy_distinct(Queue& queue, psm_array from, psm_array to);

@@ -18,6 +18,19 @@ __device__ A multiply_add(A x, A y, A sum) {
   }
 }
 
+// Float64 instructions pass on the NaN of their first operand, and which that is differs between
+// forms of a kernel. Float32 ones always give the same.
+template <class A>
+__device__ A with_plain_nan(A x) {
+  if constexpr (std::is_same_v<A, double>) {
+    return x == x ? x : __longlong_as_double(0x7ff8000000000000);
+  } else if constexpr (is_complex<A>) {
+    return {with_plain_nan(x.real), with_plain_nan(x.imag)};
+  } else {
+    return x;
+  }
+}
+
 // alpha * sum + beta * old, by the rules of Product.
 template <class T>
 struct Scaling {
@@ -35,7 +48,7 @@ struct Scaling {
   __device__ T operator()(Acc sum, T old) const {
     if (scales) sum = alpha * sum;
     if (adds) sum = sum + (scales_old ? beta * cast<Acc>(old) : cast<Acc>(old));
-    return cast<T>(sum);
+    return cast<T>(with_plain_nan(sum));
   }
 
   Acc alpha, beta;

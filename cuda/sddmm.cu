@@ -177,7 +177,7 @@ __global__ void __launch_bounds__(kMaxTeamThreads, kLanes && sizeof(T) == 4 ? 2 
       if (e * seat.lanes >= kQuad || seat.lane >= kQuad || !is_stored(own + e)) continue;
       const int64_t place = piece.begin + own + e;
       static_cast<T*>(job.out)[samples.entries ? samples.entries[place] : place] =
-          cast<T>(sums.at[e]);
+          cast<T>(with_plain_nan(sums.at[e]));
     }
   }
 }

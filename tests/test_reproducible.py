@@ -84,7 +84,7 @@ def test_a_batch_that_lines_up(place):
 
 @pytest.mark.parametrize("step", [2, -1])
 @pytest.mark.parametrize("strided", ["input", "out"])
-@pytest.mark.parametrize("operation", ["spmm", "matmul", "sum"])
+@pytest.mark.parametrize("operation", ["spmm", "matmul", "sum", "row sums"])
 def test_a_misaligned_array_is_summed_as_its_strides_say(place, operation, strided, step):
     rng, entries = random_floats("small")
     a, dense = entries.build(place), place.put(random_array(rng, (101, 67), np.float32))
@@ -92,6 +92,7 @@ def test_a_misaligned_array_is_summed_as_its_strides_say(place, operation, strid
         "spmm": (lambda x, **options: psm.spmm(a, x, **options), [(67,), (101,)]),
         "matmul": (lambda x, **options: psm.matmul(dense, x, **options), [(67,), (101,)]),
         "sum": (lambda x, **options: psm.sum(x, 0, **options), [(6, 48, 3), (48, 3)]),
+        "row sums": (lambda x, **options: psm.sum(x, 1, **options), [(20, 336), (20,)]),
     }[operation]
     steps = (step, 1) if strided == "input" else (1, step)
     arrays = [random_array(rng, (2 * length, *rest), np.float32) for length, *rest in shapes]

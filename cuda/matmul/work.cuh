@@ -80,7 +80,7 @@ struct Results {
   __device__ void store_run(int64_t offset, const Vector<Acc, N>& sums) const {
     Vector<T, N> run;
 #pragma unroll
-    for (int i = 0; i < N; ++i) run.at[i] = cast<T>(sums.at[i]);
+    for (int i = 0; i < N; ++i) run.at[i] = cast<T>(with_plain_nan(sums.at[i]));
     *reinterpret_cast<Vector<T, N>*>(static_cast<T*>(data) + offset) = run;
   }
 

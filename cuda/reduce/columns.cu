@@ -7,6 +7,7 @@
 // which leaves the order of each sum as it is.
 #include <bit>
 
+#include "cuda/arithmetic.cuh"
 #include "cuda/reduce/schedules.h"
 #include "cuda/strided.cuh"
 
@@ -107,7 +108,7 @@ __global__ void __launch_bounds__(kReduceThreads, kLoadsPacks ? kResidentBlocks 
   reducer.dispatch_result([&]<class Result>(Result) {
     Vector<Result, N> results;
 #pragma unroll
-    for (int i = 0; i < N; ++i) results.at[i] = reducer.template finish<Result>(totals.at[i]);
+    for (int i = 0; i < N; ++i) { results.at[i] = reducer.template finish<Result>(with_plain_nan(totals.at[i])); }
     if (kLoadsPacks && layout.stores_packs) {
       *reinterpret_cast<Vector<Result, N>*>(to) = results;
       return;

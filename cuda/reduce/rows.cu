@@ -5,6 +5,7 @@
 // Where the strides allow packs to be loaded whole, a pack holds neighbouring terms, even if the
 // address does not: the order of a sum must not depend on that. Otherwise neighbouring threads read
 // neighbouring terms.
+#include "cuda/arithmetic.cuh"
 #include "cuda/reduce/schedules.h"
 #include "cuda/strided.cuh"
 
@@ -97,7 +98,7 @@ __global__ void __launch_bounds__(kReduceThreads)
   if (threadIdx.x > 0 || length == 0) return;
   reducer.dispatch_result([&]<class Result>(Result) {
     *reinterpret_cast<Result*>(job.to + offsets.to + part * job.part_stride) =
-        reducer.template finish<Result>(total);
+        reducer.template finish<Result>(with_plain_nan(total));
   });
 }
 

@@ -66,7 +66,7 @@ struct Output {
     Vector<T, N> values;
     if (is_plain) {
 #pragma unroll
-      for (int i = 0; i < N; ++i) values.at[i] = cast<T>(result.at[i]);
+      for (int i = 0; i < N; ++i) values.at[i] = cast<T>(with_plain_nan(result.at[i]));
     } else {
 #pragma unroll
       for (int i = 0; i < N; ++i) {
