@@ -49,7 +49,7 @@ def version() -> str:
 
 
 def candidates(p: Problem) -> Iterator[Candidate]:
-    if p.matrix.dtype not in SCALARS:
+    if p.matrix.dtype not in SCALARS or p.case.op == "sddmm":
         return
     multiply = library(SCALARS[p.matrix.dtype]).multiply
     a, calls = p.matrix.pattern, []

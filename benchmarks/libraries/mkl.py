@@ -51,7 +51,7 @@ def invoke(function: str, *arguments: Any) -> None:
 
 
 def candidates(p: Problem) -> Iterator[Candidate]:
-    if p.matrix.dtype not in TYPES:
+    if p.matrix.dtype not in TYPES or p.case.op == "sddmm":
         return
     letter, scalar = TYPES[p.matrix.dtype]
     library().MKL_Set_Num_Threads(torch.get_num_threads())
