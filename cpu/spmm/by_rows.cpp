@@ -29,6 +29,11 @@ constexpr int kMaxSkippingLength = 2;
 // Empty rows are skipped this many at a time.
 constexpr int kSkippedRows = 8;
 
+void prefetch_bytes(const void* start, int64_t bytes) {
+  for (int64_t i = 0; i < bytes; i += kLineBytes)
+    prefetch_line(static_cast<const char*>(start) + i);
+}
+
 class RowProduct {
  public:
   RowProduct(const Sheet& sheet, const Aids& aids)
@@ -87,7 +92,14 @@ class RowProduct {
 
   RowsTask stored_task(int64_t first, int count) const {
     RowsTask task = sheet_.task(count, a_.major + first);
-    if (order_ && count == kMaxTaskRows) task.order = order_ + first;
+    if (!order_ || count < kMaxTaskRows) return task;
+    task.order = order_ + first;
+    // The hardware foresees only reads in the stored order.
+    const int64_t next = first + count, entries = a_.major[next] - a_.major[first];
+    prefetch_bytes((a_.major + next).data, count * sizeof(int64_t));
+    prefetch_bytes(order_ + next, count);
+    prefetch_bytes(task.columns, entries * sizeof *task.columns);
+    prefetch_bytes(task.values, entries * item_size(sheet_.job.dtype));
     return task;
   }
 
