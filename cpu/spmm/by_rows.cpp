@@ -23,6 +23,8 @@ constexpr int64_t kTiledPiecesPerThread = 2;
 
 // Twins are paired within fixed blocks, so that where a piece ends changes no sum.
 constexpr int kTwinBlockRows = 64;
+// A matrix this large may not stay in the last-level cache from one product to the next.
+constexpr int64_t kMinStreamedEntries = 2 << 20;
 
 // Empty rows are sought only where the mean row is shorter than this.
 constexpr int kMaxSkippingLength = 2;
@@ -90,16 +92,22 @@ class RowProduct {
     }));
   }
 
+  // The hardware foresees only reads in the stored order.
+  void prefetch_entries(const RowsTask& task) const {
+    const int64_t entries = task.offsets[task.rows] - task.offsets[0];
+    prefetch_bytes(task.columns, entries * sizeof *task.columns);
+    prefetch_bytes(task.values, entries * item_size(sheet_.job.dtype));
+  }
+
   RowsTask stored_task(int64_t first, int count) const {
     RowsTask task = sheet_.task(count, a_.major + first);
     if (!order_ || count < kMaxTaskRows) return task;
     task.order = order_ + first;
-    // The hardware foresees only reads in the stored order.
-    const int64_t next = first + count, entries = a_.major[next] - a_.major[first];
+
+    const int64_t next = first + count;
     prefetch_bytes((a_.major + next).data, count * sizeof(int64_t));
     prefetch_bytes(order_ + next, count);
-    prefetch_bytes(task.columns, entries * sizeof *task.columns);
-    prefetch_bytes(task.values, entries * item_size(sheet_.job.dtype));
+    prefetch_entries(task);
     return task;
   }
 
@@ -180,6 +188,7 @@ class RowProduct {
 
   // Runs `task` as one task for each number of twins.
   void multiply_twins(RowsTask task, const uint8_t* follows) const {
+    if (a_.nnz >= kMinStreamedEntries) prefetch_entries(task);
     uint8_t leaders[kMaxTwins][kTwinBlockRows];
     int counts[kMaxTwins] = {};
     for (int row = 0, more; row < task.rows; row += more + 1) {
