@@ -92,7 +92,8 @@ Dense as_dense(const Conversion& job, const Strided& side) {
 void StreamQueue::convert(const Conversion& given) {
   Conversion job = given;
   // A plain copy keeps every bit of a NaN, which a trip through float32 would not.
-  if (job.from.dtype == job.to.dtype && item_size(job.to.dtype) == 2) job.from.dtype = job.to.dtype = PSM_UINT16;
+  if (job.from.dtype == job.to.dtype && item_size(job.to.dtype) == 2)
+    job.from.dtype = job.to.dtype = PSM_UINT16;
   int64_t count = 1;
   for (int axis = 0; axis < job.ndim; ++axis) count *= job.shape[axis];
   const bool native = is_native(job, job.from) && is_native(job, job.to);

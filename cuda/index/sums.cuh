@@ -39,7 +39,8 @@ struct Scale {
     if constexpr (std::is_same_v<T, Bool>) {
       return {is_one ? old.byte || sum.byte : old.byte != 0};
     } else {
-      return cast<T>(with_plain_nan(plus<Total<T>>(cast<Total<T>>(old), is_one ? sum : alpha * sum)));
+      return cast<T>(
+          with_plain_nan(plus<Total<T>>(cast<Total<T>>(old), is_one ? sum : alpha * sum)));
     }
   }
 

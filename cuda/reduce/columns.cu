@@ -108,7 +108,9 @@ __global__ void __launch_bounds__(kReduceThreads, kLoadsPacks ? kResidentBlocks 
   reducer.dispatch_result([&]<class Result>(Result) {
     Vector<Result, N> results;
 #pragma unroll
-    for (int i = 0; i < N; ++i) { results.at[i] = reducer.template finish<Result>(with_plain_nan(totals.at[i])); }
+    for (int i = 0; i < N; ++i) {
+      results.at[i] = reducer.template finish<Result>(with_plain_nan(totals.at[i]));
+    }
     if (kLoadsPacks && layout.stores_packs) {
       *reinterpret_cast<Vector<Result, N>*>(to) = results;
       return;
