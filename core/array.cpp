@@ -143,7 +143,7 @@ bool is_native(const psm_array& x) {
 
 bool is_block(const psm_array& x) {
   const Axes axes = fold_axes(x, x);
-  return axes.count == 1 && axes.to[0] == item_size(x.dtype);
+  return axes.count == 1 && axes[0].strides[kTo] == item_size(x.dtype);
 }
 
 bool may_overlap(const psm_array& x, const psm_array& y) {
@@ -158,8 +158,8 @@ bool overlaps_itself(const psm_array& x) {
   int64_t reach = size;
   bool nested = true;
   for (int axis = axes.count - 1; axis >= 0; --axis) {
-    nested &= std::abs(axes.to[axis]) >= reach;
-    reach += std::abs(axes.to[axis]) * (axes.shape[axis] - 1);
+    nested &= std::abs(axes[axis].strides[kTo]) >= reach;
+    reach += std::abs(axes[axis].strides[kTo]) * (axes[axis].length - 1);
   }
   if (nested) return false;
   if (packed_bytes(x) > reach) return true;
@@ -174,31 +174,12 @@ bool overlaps_itself(const psm_array& x) {
 }
 
 Axes fold_axes(const psm_array& from, const psm_array& to, int skipped) {
-  int order[PSM_MAX_AXES], count = 0;
-  for (int axis = 0; axis < to.ndim; ++axis) {
-    if (axis == skipped || to.shape[axis] == 1) continue;
-    int place = count++;
-    for (; place > 0 && std::abs(to.strides[order[place - 1]]) < std::abs(to.strides[axis]);
-         --place) {
-      order[place] = order[place - 1];
-    }
-    order[place] = axis;
-  }
-
   Axes axes;
-  axes.shape[0] = 1, axes.from[0] = item_size(from.dtype), axes.to[0] = item_size(to.dtype);
-  int last = -1;
-  for (int i = 0; i < count; ++i) {
-    const int axis = order[i];
-    const int64_t length = to.shape[axis];
-    const bool adjacent = last >= 0 && axes.from[last] == length * from.strides[axis] &&
-                          axes.to[last] == length * to.strides[axis];
-    if (!adjacent) axes.shape[++last] = 1;
-    axes.shape[last] *= length;
-    axes.from[last] = from.strides[axis];
-    axes.to[last] = to.strides[axis];
+  axes[0] = {1, {item_size(from.dtype), item_size(to.dtype)}};
+  for (int axis = 0; axis < to.ndim; ++axis) {
+    if (axis != skipped) axes.append({to.shape[axis], {from.strides[axis], to.strides[axis]}});
   }
-  axes.count = std::max(last + 1, 1);
+  axes.sort_by(kTo);
   return axes;
 }
 

@@ -71,52 +71,8 @@ bool is_block(const psm_array& x);
 bool may_overlap(const psm_array& x, const psm_array& y);
 bool overlaps_itself(const psm_array& x);
 
-// The axes that two arrays share, with as few as possible left. Strides count bytes.
-struct Axes {
-  int count = 0;
-  int64_t shape[PSM_MAX_AXES];
-  int64_t from[PSM_MAX_AXES], to[PSM_MAX_AXES];
-};
-
 // Drops axes of length 1 and `skipped`, sorts the rest by falling stride in `to`, and merges those
 // that are adjacent in both arrays. At least one axis remains.
 Axes fold_axes(const psm_array& from, const psm_array& to, int skipped = -1);
-
-inline int64_t position_count(const Axes& axes, int count) {
-  int64_t total = 1;
-  for (int axis = 0; axis < count; ++axis) total *= axes.shape[axis];
-  return total;
-}
-
-// In bytes, in each array.
-struct Offsets {
-  int64_t from, to;
-};
-
-// Of a position on the first `count` axes, in row-major order. One axis takes no division.
-PSM_INLINE Offsets offsets_of(const Axes& axes, int count, int64_t position) {
-  Offsets offsets{};
-#ifdef __CUDA_ARCH__
-#pragma unroll 1
-#endif
-  for (int axis = count - 1; axis >= 0; --axis) {
-    const int64_t outer = axis ? uint64_t(position) / uint64_t(axes.shape[axis]) : 0;
-    const int64_t index = position - outer * axes.shape[axis];
-    offsets.from += index * axes.from[axis];
-    offsets.to += index * axes.to[axis];
-    position = outer;
-  }
-  return offsets;
-}
-
-// Calls visit(offset in `from`, offset in `to`) for each position on the first `count` axes.
-template <class Visit>
-void for_each_position(const Axes& axes, int count, Visit&& visit) {
-  const int64_t total = position_count(axes, count);
-  for (int64_t position = 0; position < total; ++position) {
-    const auto [from, to] = offsets_of(axes, count, position);
-    visit(from, to);
-  }
-}
 
 }  // namespace psm

@@ -91,11 +91,9 @@ void run(Queue& queue, IndexOperation operation, const psm_array& table, const I
                fold_axes(list, table, axis),
                scalar,
                {}};
-  const int size = item_size(job.dtype), last = job.slice.count - 1;
-  if (job.slice.from[last] != size || job.slice.to[last] != size) {
-    job.slice.shape[job.slice.count++] = 1;
-    job.slice.from[last + 1] = job.slice.to[last + 1] = size;
-  }
+  const int size = item_size(job.dtype);
+  const auto& run = job.slice.inner().strides;
+  if (run[kFrom] != size || run[kTo] != size) job.slice[job.slice.count++] = {1, {size, size}};
   if (operation == IndexOperation::fill) {
     dispatch_type(job.dtype, [&]<class T>(T) {
       const T value = scalar.is_integer ? cast<T>(scalar.integer)

@@ -142,16 +142,6 @@ Array usable_in_order(Queue& queue, const psm_array& x, psm_dtype dtype) {
   return result;
 }
 
-// Orders a group's axes by falling stride in one operand, and merges what then can be.
-void sort_axes(AxisGroup& group, Operand by) {
-  if (group.count == 1) return;
-  AxisGroup given = std::exchange(group, {});
-  std::stable_sort(given.axes, given.axes + given.count, [&](const Axis& x, const Axis& y) {
-    return std::abs(x.strides[by]) > std::abs(y.strides[by]);
-  });
-  for (const Axis& axis : given) group.append(axis);
-}
-
 void fold(const Formula& formula, const Array (&arrays)[kOperands], Contraction& job) {
   for (int x = 0; x < kOperands; ++x) job.data[x] = arrays[x].data;
   for (const auto& [axes] : std::span(formula.indices, formula.count)) {
@@ -169,10 +159,10 @@ void fold(const Formula& formula, const Array (&arrays)[kOperands], Contraction&
     group.append(axis);
   }
   // Each group follows the larger of its two operands.
-  sort_axes(job.batch, kOut);
-  sort_axes(job.rows, job.depth.size >= job.columns.size ? kA : kOut);
-  sort_axes(job.columns, job.depth.size >= job.rows.size ? kB : kOut);
-  sort_axes(job.depth, job.rows.size >= job.columns.size ? kA : kB);
+  job.batch.sort_by(kOut);
+  job.rows.sort_by(job.depth.size >= job.columns.size ? kA : kOut);
+  job.columns.sort_by(job.depth.size >= job.rows.size ? kB : kOut);
+  job.depth.sort_by(job.rows.size >= job.columns.size ? kA : kB);
   if (job.depth.size == 0) job.depth = {}, job.depth.append({0, {}});
 }
 

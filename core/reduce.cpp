@@ -44,9 +44,9 @@ void fold(psm_array& x, psm_array& to) {
   const Axes axes = fold_axes(to, x);
   x.ndim = to.ndim = axes.count;
   for (int axis = 0; axis < axes.count; ++axis) {
-    x.shape[axis] = to.shape[axis] = axes.shape[axis];
-    x.strides[axis] = axes.to[axis];
-    to.strides[axis] = axes.from[axis];
+    x.shape[axis] = to.shape[axis] = axes[axis].length;
+    x.strides[axis] = axes[axis].strides[kTo];
+    to.strides[axis] = axes[axis].strides[kFrom];
   }
 }
 
@@ -95,7 +95,7 @@ Reduction job_of(const Combination& how, const psm_array& x, const psm_array& to
                 terms,
                 1,
                 0};
-  std::swap_ranges(job.kept.from, job.kept.from + job.kept.count, job.kept.to);
+  job.kept.swap_arrays(kFrom, kTo);
   return job;
 }
 

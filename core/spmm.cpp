@@ -111,9 +111,9 @@ void multiply(Queue& queue, const SparseOperand& a, const psm_array& b, const ps
   Axes axes = fold_axes(b, out, b.ndim - 2);
   int batch_axes = axes.count - 1;
   if (batch_axes == 0) {
-    job.n = axes.shape[0];
-    job.b.column_stride = axes.from[0] / item_size(job.dtype);
-    job.out.column_stride = axes.to[0] / item_size(job.dtype);
+    job.n = axes[0].length;
+    job.b.column_stride = axes[0].strides[kFrom] / item_size(job.dtype);
+    job.out.column_stride = axes[0].strides[kTo] / item_size(job.dtype);
   } else {
     psm_array members = out;
     members.ndim -= 2;

@@ -17,8 +17,8 @@ struct Reduction {
   // Each `part_terms` terms, and those left over, give a result of their own.
   int64_t part_terms, parts, part_stride;
 
-  PSM_INLINE int64_t width() const { return kept.shape[kept.count - 1]; }
-  PSM_INLINE int64_t width_stride() const { return kept.from[kept.count - 1]; }
+  PSM_INLINE int64_t width() const { return kept.inner().length; }
+  PSM_INLINE int64_t width_stride() const { return kept.inner().strides[kFrom]; }
   PSM_INLINE int64_t terms_in(int64_t part) const {
     return part + 1 < parts ? part_terms : terms - part * part_terms;
   }
@@ -59,7 +59,7 @@ struct Indexing : Targets {
   psm_scalar alpha;
   alignas(16) char value[16];  // Of "fill", repeated.
 
-  int64_t run() const { return slice.shape[slice.count - 1]; }
+  int64_t run() const { return slice.inner().length; }
 };
 
 }  // namespace psm

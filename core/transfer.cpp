@@ -17,13 +17,14 @@ bool same_bits(psm_dtype x, psm_dtype y) {
 
 void convert(Queue& queue, const psm_array& from, const psm_array& to, bool conjugate) {
   const Axes axes = fold_axes(from, to);
-  const auto side = [&](const psm_array& x, const int64_t* strides) {
-    Strided result{static_cast<char*>(x.data), x.dtype, x.byte_swapped != 0, {}};
-    std::copy_n(strides, axes.count, result.strides);
-    return result;
+  const auto side = [](const psm_array& x) {
+    return Strided{static_cast<char*>(x.data), x.dtype, x.byte_swapped != 0, {}};
   };
-  Conversion job{axes.count, {}, side(from, axes.from), side(to, axes.to), conjugate};
-  std::copy_n(axes.shape, axes.count, job.shape);
+  Conversion job{axes.count, {}, side(from), side(to), conjugate};
+  for (int i = 0; i < axes.count; ++i) {
+    job.shape[i] = axes[i].length;
+    job.from.strides[i] = axes[i].strides[kFrom], job.to.strides[i] = axes[i].strides[kTo];
+  }
   queue.convert(job);
 }
 
@@ -31,7 +32,8 @@ void convert(Queue& queue, const psm_array& from, const psm_array& to, bool conj
 bool is_byte_copy(const psm_array& from, const psm_array& to, bool conjugate) {
   const Axes axes = fold_axes(from, to);
   return !conjugate && same_bits(from.dtype, to.dtype) && !from.byte_swapped == !to.byte_swapped &&
-         axes.count == 1 && axes.from[0] == item_size(to.dtype) && axes.to[0] == axes.from[0];
+         axes.count == 1 && axes[0].strides[kFrom] == item_size(to.dtype) &&
+         axes[0].strides[kTo] == axes[0].strides[kFrom];
 }
 
 // A GPU array laid out exactly as the block `host` is, so that one transfer connects the two.

@@ -79,13 +79,13 @@ struct Blocks {
         columns(std::min(width, kBlockResults)),
         strips(divide_up(width, columns)),
         row_bytes(columns * item_size(job.how.from)),
-        to_stride(has_columns(job) ? job.kept.to[job.kept.count - 1] : item_size(job.how.to)) {
+        to_stride(has_columns(job) ? job.kept.inner().strides[kTo] : item_size(job.how.to)) {
     if (outer_axes < 0) {
       outer_axes = 0;
       return;
     }
-    length = job.kept.shape[outer_axes];
-    step = {job.kept.from[outer_axes], job.kept.to[outer_axes]};
+    length = job.kept[outer_axes].length;
+    step = {job.kept[outer_axes].strides[kFrom], job.kept[outer_axes].strides[kTo]};
     const int64_t most =
         std::min(kBlockResults / columns, kGrainBytes / (row_bytes * job.part_terms));
     batch = std::clamp<int64_t>(most, 1, length);

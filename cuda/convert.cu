@@ -78,7 +78,8 @@ void convert_through(const StreamQueue& queue, const Conversion& job, int64_t co
 
 bool is_native(const Conversion& job, const Strided& side) {
   return !side.byte_swapped && address_bits(side.data) % alignment_of(side.dtype) == 0 &&
-         stride_bits(side.strides, job.ndim) % item_size(side.dtype) == 0;
+         std::all_of(side.strides, side.strides + job.ndim,
+                     [&](int64_t stride) { return stride % item_size(side.dtype) == 0; });
 }
 
 // One native side of a job of at most two axes.

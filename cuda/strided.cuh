@@ -11,10 +11,10 @@ namespace psm::gpu {
 template <class T>
 constexpr int kPackLength = std::min(kVectorLength<T>, 8);
 
-// The bits that are set in any of the first `count` strides, to find their common alignment.
-inline uint64_t stride_bits(const int64_t* strides, int count) {
+// The bits that are set in any stride of the first `count` axes, to find their common alignment.
+inline uint64_t stride_bits(const Axes& axes, End end, int count) {
   uint64_t bits = 0;
-  for (int axis = 0; axis < count; ++axis) bits |= strides[axis];
+  for (int axis = 0; axis < count; ++axis) bits |= axes[axis].strides[end];
   return bits;
 }
 

@@ -30,14 +30,16 @@ constexpr int64_t kMinPickingThreads = 4;
 
 int64_t pieces_per_run(const Indexing& job) { return divide_up(run_bytes(job), kMaxRunBytes); }
 
-int64_t run_step(const Indexing& job) { return std::abs(job.slice.to[job.slice.count - 2]); }
+int64_t run_step(const Indexing& job) {
+  return std::abs(job.slice[job.slice.count - 2].strides[kTo]);
+}
 
 }  // namespace
 
 bool goes_across(const Indexing& job) {
   if (job.slice.count == 1 || run_bytes(job) >= kMinLoopBytes) return false;
   return job.count * run_bytes(job) < kMinLoopBytes ||
-         (run_step(job) < std::abs(job.table_stride) && job.slice.shape[job.slice.count - 2] >= 4);
+         (run_step(job) < std::abs(job.table_stride) && job.slice[job.slice.count - 2].length >= 4);
 }
 
 Runs Share::runs(int64_t run, int64_t most) const {
@@ -48,16 +50,16 @@ Runs Share::runs(int64_t run, int64_t most) const {
             .table = {job.table + offsets.to + start, job.table_stride},
             .bytes = std::min(kMaxRunBytes, run_bytes(job) - start),
             .count = 1};
-  const int64_t slice_bytes = position_count(job.slice, job.slice.count) * item_size(job.dtype);
+  const int64_t slice_bytes = job.slice.size * item_size(job.dtype);
   const int axis = job.slice.count - 2;
   if (goes_across(job)) {
     const bool is_close = run_step(job) < std::abs(job.table_stride);
     if (!is_close)
       most = std::min(most,
                       std::max(kAcrossBytes / std::max<int64_t>(run_step(job), 1), kMinRunsAcross));
-    const int64_t length = job.slice.shape[axis];
+    const int64_t length = job.slice[axis].length;
     runs.count = std::min({most, end_run - run, length - run % length});
-    runs.list_step = job.slice.from[axis], runs.table_step = job.slice.to[axis];
+    runs.list_step = job.slice[axis].strides[kFrom], runs.table_step = job.slice[axis].strides[kTo];
     runs.prefetch = is_close && job.extent * slice_bytes > kMaxCachedBytes;
     return runs;
   }
@@ -65,8 +67,8 @@ Runs Share::runs(int64_t run, int64_t most) const {
   if (rows * slice_bytes <= kMaxCachedBytes) return runs;
   runs.prefetch = true;
   if (job.slice.count > 1 && job.extent * std::abs(job.table_stride) <= kMaxRowBytes) {
-    runs.list_lead = job.slice.from[axis];
-    runs.table_lead = job.slice.to[axis];
+    runs.list_lead = job.slice[axis].strides[kFrom];
+    runs.table_lead = job.slice[axis].strides[kTo];
   } else if (takes_words() && job.operation == IndexOperation::select) {
     // No load waits for another, so those from a cache overlap well enough by themselves.
     runs.prefetch = job.count * kLineBytes > kSharedCacheBytes;
@@ -90,8 +92,7 @@ void deal_out(const Indexing& job) {
                     : job.operation == IndexOperation::add ? add_slices
                                                            : write_slices;
   const int64_t runs = position_count(job.slice, job.slice.count - 1) * pieces_per_run(job);
-  const int64_t entry_bytes =
-      position_count(job.slice, job.slice.count) * item_size(job.dtype) + runs * kEntryBytes;
+  const int64_t entry_bytes = job.slice.size * item_size(job.dtype) + runs * kEntryBytes;
   const Share all{job, 0, job.count, 0, job.extent, 0, runs};
   if (static_cast<double>(job.count) * entry_bytes < 2 * kGrainBytes) {
     return parallel_for(1, [&](int64_t) { work(all); });
@@ -136,15 +137,14 @@ void deal_out(const Indexing& job) {
 // Where the entries and the closest runs are both few, the longest axis becomes the inner loop.
 void index(const Indexing& job) {
   const int inner = job.slice.count - 2;
-  if (inner < 1 || job.slice.shape[inner] >= kMinInnerRuns ||
+  if (inner < 1 || job.slice[inner].length >= kMinInnerRuns ||
       job.count * run_bytes(job) >= kMinLoopBytes) {
     return deal_out(job);
   }
   Indexing turned = job;
-  const int longest =
-      std::max_element(job.slice.shape, job.slice.shape + inner + 1) - job.slice.shape;
-  for (int64_t* values : {turned.slice.shape, turned.slice.from, turned.slice.to})
-    std::swap(values[inner], values[longest]);
+  Axes& slice = turned.slice;
+  std::swap(slice[inner],
+            *std::ranges::max_element(slice.axes, slice.axes + inner + 1, {}, &Axes::Axis::length));
   deal_out(turned);
 }
 

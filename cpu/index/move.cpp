@@ -26,7 +26,7 @@ bool skips_repeats(const Indexing& job, int64_t slice_bytes) {
 int64_t batch_entries(const Share& share) {
   const Indexing& job = share.job;
   const bool by_rows =
-      share.run_count() > 1 && std::abs(job.slice.to[0]) > std::abs(job.table_stride);
+      share.run_count() > 1 && std::abs(job.slice[0].strides[kTo]) > std::abs(job.table_stride);
   return std::min(by_rows ? kRowBatchEntries : kBatchEntries, share.end - share.begin);
 }
 

@@ -255,8 +255,7 @@ SortedIndex sort_index(StreamQueue& queue, const Indexing& job) {
   const bool wide = std::max(job.count, job.extent) > INT32_MAX;
   const int64_t bytes = job.count * (wide ? sizeof(int64_t) : sizeof(int32_t));
   const int64_t slice_bytes = job.run() * item_size(job.dtype);
-  const bool carries_terms = !wide && job.count > kMinCarriedTerms &&
-                             position_count(job.slice, job.slice.count) == job.run() &&
+  const bool carries_terms = !wide && job.count > kMinCarriedTerms && job.slice.size == job.run() &&
                              item_size(job.dtype) >= 4 && slice_bytes <= 8;
   SortedIndex sorted{queue.allocate(bytes),
                      queue.allocate(carries_terms ? job.count * slice_bytes : bytes), wide,

@@ -15,7 +15,7 @@ constexpr int64_t kMaxPlainFillCount = 16;
 
 bool skips_repeats(const Indexing& job) {
   if (job.operation != IndexOperation::fill) return job.operation == IndexOperation::copy;
-  const int64_t slice_bytes = position_count(job.slice, job.slice.count) * item_size(job.dtype);
+  const int64_t slice_bytes = job.slice.size * item_size(job.dtype);
   const bool is_small = job.count <= kMaxPlainFillBytes / slice_bytes;
   if (is_small) return job.count > kMaxPlainFillRepeats * job.extent;
   // A slot for each target also puts the writes in order.
@@ -56,23 +56,23 @@ int64_t add(StreamQueue& queue, const Indexing& job) {
 
 Units::Units(const Indexing& job, int unit_bytes) : axes(job.slice), close(1) {
   const int last = axes.count - 1;
-  axes.shape[last] = job.run() * item_size(job.dtype) / unit_bytes;
-  axes.from[last] = axes.to[last] = unit_bytes;
-  if (last > 0 && axes.shape[last] == 1) --axes.count;
-  count = position_count(axes, axes.count);
+  axes[last] = {job.run() * item_size(job.dtype) / unit_bytes, {unit_bytes, unit_bytes}};
+  if (last > 0 && axes[last].length == 1) --axes.count;
+  count = axes.size = position_count(axes, axes.count);
   const auto is_close = [](int64_t stride, int64_t between_slices) {
     return stride != 0 && std::abs(stride) <= std::abs(between_slices);
   };
-  for (int axis = axes.count - 1; axis >= 0 && (is_close(axes.to[axis], job.table_stride) ||
-                                                is_close(axes.from[axis], job.list_stride));
+  for (int axis = axes.count - 1;
+       axis >= 0 && (is_close(axes[axis].strides[kTo], job.table_stride) ||
+                     is_close(axes[axis].strides[kFrom], job.list_stride));
        --axis) {
-    close *= axes.shape[axis];
+    close *= axes[axis].length;
   }
 }
 
 int widest_unit(const Indexing& job) {
   const int last = job.slice.count - 1;
-  const uint64_t bits = stride_bits(job.slice.from, last) | stride_bits(job.slice.to, last) |
+  const uint64_t bits = stride_bits(job.slice, kFrom, last) | stride_bits(job.slice, kTo, last) |
                         job.table_stride | job.list_stride | job.run() * item_size(job.dtype);
   return 1 << std::countr_zero(bits | kVectorBytes);
 }

@@ -159,13 +159,13 @@ void move(const StreamQueue& queue, const Indexing& job, const Scan& scan, int64
               false,
               scan.on_gpu()};
   if (job.operation == IndexOperation::select) {
-    std::swap(route.axes.from, route.axes.to);
+    route.axes.swap_arrays(kFrom, kTo);
     std::swap(route.from_stride, route.to_stride);
     route.from = job.table;
     route.to = job.list;
     route.streams = true;
   } else if (job.operation == IndexOperation::fill) {
-    std::fill_n(route.axes.from, job.slice.count - 1, 0);
+    for (int i = 0; i < job.slice.count - 1; ++i) route.axes[i].strides[kFrom] = 0;
   }
   const int64_t blocks = are_few ? divide_up(units.count, lanes * layers * depth)
                                  : divide_up(units.count, lanes * layers) * route.pair_tiles;

@@ -104,7 +104,7 @@ __global__ void __launch_bounds__(kReduceThreads, kLoadsPacks ? kResidentBlocks 
 
   join_threads<Reducer>(totals, turn, share);
   if (turn > 0 || length == 0) return;
-  char* to = job.to + offsets.to + first * job.kept.to[last] + part * job.part_stride;
+  char* to = job.to + offsets.to + first * job.kept[last].strides[kTo] + part * job.part_stride;
   reducer.dispatch_result([&]<class Result>(Result) {
     Vector<Result, N> results;
 #pragma unroll
@@ -116,18 +116,18 @@ __global__ void __launch_bounds__(kReduceThreads, kLoadsPacks ? kResidentBlocks 
       return;
     }
 #pragma unroll
-    for (int i = 0; i < N; ++i, to += step * job.kept.to[last]) {
+    for (int i = 0; i < N; ++i, to += step * job.kept[last].strides[kTo]) {
       if (i < live) *reinterpret_cast<Result*>(to) = results.at[i];
     }
   });
 }
 
 // Whether the last axis of an array divides into aligned packs.
-bool has_packs(const Reduction& job, const void* data, const int64_t* strides, int64_t other_stride,
-               int length, psm_dtype dtype) {
+bool has_packs(const Reduction& job, const void* data, End end, int64_t other_stride, int length,
+               psm_dtype dtype) {
   const int last = job.kept.count - 1, size = item_size(dtype);
-  const uint64_t bits = address_bits(data) | stride_bits(strides, last) | other_stride;
-  return job.width() % length == 0 && strides[last] == size &&
+  const uint64_t bits = address_bits(data) | stride_bits(job.kept, end, last) | other_stride;
+  return job.width() % length == 0 && job.kept.inner().strides[end] == size &&
          bits % std::min(length * size, kVectorBytes) == 0;
 }
 
@@ -140,10 +140,10 @@ void reduce_columns(const StreamQueue& queue, const Reduction& job, Sharing shar
     const unsigned teams = kReduceThreads / (lanes * share);
     const int64_t across = divide_up(job.width(), N);
     const int64_t packs = position_count(job.kept, job.kept.count - 1) * across;
-    const bool loads = has_packs(job, job.from, job.kept.from, job.term_stride, N, job.how.from);
+    const bool loads = has_packs(job, job.from, kFrom, job.term_stride, N, job.how.from);
     const ColumnLayout layout{packs, across, block_count(divide_up(packs, lanes * teams)),
                               std::countr_zero(share),
-                              has_packs(job, job.to, job.kept.to, job.part_stride, N, job.how.to)};
+                              has_packs(job, job.to, kTo, job.part_stride, N, job.how.to)};
     launch(queue, loads ? columns_kernel<Reducer, true> : columns_kernel<Reducer, false>,
            {block_count(layout.tiles * job.parts), {lanes, share * teams}}, job, reducer, layout);
   });

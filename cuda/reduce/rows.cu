@@ -108,8 +108,8 @@ void reduce_rows(const StreamQueue& queue, const Reduction& job, Sharing sharing
   dispatch_combination(job.how, [&]<class Reducer>(Reducer reducer) {
     using Term = typename Reducer::Term;
     constexpr int kPackBytes = kPackLength<Term> * sizeof(Term);
-    const int64_t rows = position_count(job.kept, job.kept.count);
-    const uint64_t strides = rows > 1 ? stride_bits(job.kept.from, job.kept.count) : 0;
+    const int64_t rows = job.kept.size;
+    const uint64_t strides = rows > 1 ? stride_bits(job.kept, kFrom, job.kept.count) : 0;
     const RowLayout layout{rows, job.term_stride == sizeof(Term) && strides % kPackBytes == 0};
     const bool loads_packs = layout.has_packs && address_bits(job.from) % kPackBytes == 0;
     const unsigned share = sharing.share, teams = kReduceThreads / share;
