@@ -42,7 +42,7 @@ struct Plan {
 };
 
 // A checked sparse operand, already transposed and conjugated as the operation needs.
-// With a plan it is CSR as in Compressed. Without, it is borrowed: any format and index widths.
+// With a plan it is CSR as in Compressed. Without, it is on the host: any format and index widths.
 struct SparseOperand {
   Structure structure;
   const void* values;      // Contiguous, of the job's type, slot by slot. Null for sddmm.
@@ -93,6 +93,11 @@ class Queue {
   // The elements of `x` whose `flags`, in a buffer of rows of `width`, are not zero.
   virtual Nonzeros locate(const uint8_t* flags, int64_t count, int64_t width, const Dense& x) = 0;
   virtual Faults check(const Structure& structure) = 0;
+  // The same, for a borrowed operand of one operation. A GPU takes only compressed ones. Unless it
+  // finds a fault, it makes a plan, and points `structure` to any copies that this holds.
+  virtual Faults admit(Structure& structure, std::shared_ptr<const Plan>&) {
+    return check(structure);
+  }
   // int32_t[nnz]: the row of each slot.
   virtual Buffer expand(const int64_t* offsets, int64_t rows, int64_t nnz) = 0;
   // Groups COO entries with 32-bit indices by row, the same way on every run.
@@ -117,7 +122,7 @@ class Queue {
   virtual int64_t index(const Indexing& job) = 0;
 };
 
-// cpu/ defines these. The host's queue has no state, and alone takes borrowed operands.
+// cpu/ defines these. The host's queue has no state.
 Queue& host_queue();
 void host_parallel_for(int64_t pieces, const std::function<void(int64_t)>& body);
 void set_thread_count(int count);
