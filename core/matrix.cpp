@@ -165,9 +165,9 @@ Coefficients arrange(Queue& queue, const Matrix& a, SparseOperand operand, bool 
     queue.gather(converted.data, operand.entries, nnz, item_size(dtype), slots->data);
   }
   operand.values = slots->data;
-  Coefficients result{slots, queue.pack(operand, dtype)};
+  const Buffer packed = queue.pack(operand, dtype);
   queue.publish();
-  return result;
+  return {slots, packed, {}};
 }
 
 HeldOperand prepared_operand(Queue& queue, const Matrix& a, bool transpose, bool conjugate,
@@ -177,16 +177,21 @@ HeldOperand prepared_operand(Queue& queue, const Matrix& a, bool transpose, bool
   HeldOperand operand{operand_of(layout_of(queue, *a.pattern, transpose)), {}, a.pattern};
   const auto build = [&] { return arrange(queue, a, operand, conjugate, dtype); };
   const Lazy<Coefficients>& kept = a.values->coefficients[transpose][conjugate][dtype];
+  const auto hold = [&](const Coefficients& coefficients) {
+    queue.reads(coefficients.slots);
+    if (coefficients.packed) queue.reads(coefficients.packed);
+    operand.values = coefficients.slots->data;
+    operand.packed = coefficients.packed.get();
+    operand.held[0] = coefficients.slots;
+    operand.held[1] = coefficients.packed;
+  };
   // What a graph computes does not exist until it is replayed, so it cannot be kept.
-  const bool is_fleeting = !kept.peek() && (a.values->is_replayed || queue.capturing());
-  Coefficients coefficients = is_fleeting ? build() : kept.get(build);
-  queue.reads(coefficients.slots);
-  if (coefficients.packed) queue.reads(coefficients.packed);
-  operand.values = coefficients.slots->data;
-  operand.packed = coefficients.packed.get();
-  operand.late_packed = &a.values->late_packed[transpose][conjugate][dtype];
-  operand.held[0] = std::move(coefficients.slots);
-  operand.held[1] = std::move(coefficients.packed);
+  if (!kept.peek() && (a.values->is_replayed || queue.capturing())) {
+    hold(build());
+  } else {
+    hold(kept.get(build));
+    operand.late = &kept.peek()->late;
+  }
   return operand;
 }
 
@@ -332,14 +337,14 @@ int64_t psm_matrix::bytes() const {
       add(layout->compressed.entries);
       total += layout->plan->bytes();
     }
-    for (const auto& by_type : values->late_packed[transpose]) {
-      for (const auto& lazy : by_type) add(lazy.peek() ? *lazy.peek() : nullptr);
-    }
     for (const auto& by_type : values->coefficients[transpose]) {
       for (const auto& lazy : by_type) {
         if (const psm::Coefficients* coefficients = lazy.peek()) {
           add(coefficients->slots, values->entries);
           add(coefficients->packed);
+          for (const auto* late :
+               {coefficients->late.tiled.peek(), coefficients->late.striped.peek()})
+            if (late) add(*late);
         }
       }
     }

@@ -26,6 +26,7 @@ struct Pattern {
 // Values in the order and type of one kernel.
 struct Coefficients {
   Buffer slots, packed;
+  LateValues late;
 };
 
 struct Values {
@@ -34,7 +35,6 @@ struct Values {
   // Set if a CUDA graph writes `entries`: each replay may change them, so nothing is kept.
   bool is_replayed;
   Lazy<Coefficients> coefficients[2][2][kTypeCount];  // By transposed, conjugated and type.
-  Lazy<Buffer> late_packed[2][2][kTypeCount];
 };
 
 // A kernel's sparse operand, with whatever temporary memory stands behind it.

@@ -41,6 +41,11 @@ struct Plan {
   bool wants_sorted_rows = false, uses_sorted_rows = false;
 };
 
+// Arrangements of a prepared matrix's values that the CPU makes when a product first needs them.
+struct LateValues {
+  Lazy<Buffer> tiled, striped;
+};
+
 // A checked sparse operand, already transposed and conjugated as the operation needs.
 // With a plan it is CSR as in Compressed. Without, it is on the host: any format and index widths.
 struct SparseOperand {
@@ -49,8 +54,7 @@ struct SparseOperand {
   const int64_t* entries;  // As in Compressed.
   const Plan* plan;
   const Memory* packed;  // What Queue::pack made of `values`, if anything.
-  // Where a device may keep another arrangement of them, which few products need.
-  const Lazy<Buffer>* late_packed = nullptr;
+  const LateValues* late = nullptr;
 };
 
 // See core/strided_jobs.h.

@@ -2,7 +2,7 @@ target_sources(
   psm
   PRIVATE convert.cpp dense_rows.cpp kernels.cpp memory.cpp nonzeros.cpp placement.cpp pool.cpp queue.cpp row_order.cpp sddmm.cpp
           structure.cpp thread_count.cpp
-          spmm/as_dense.cpp spmm/band.cpp spmm/by_entries.cpp spmm/by_rows.cpp spmm/by_slabs.cpp spmm/by_tiles.cpp spmm/diagonals.cpp spmm/long_rows.cpp spmm/output.cpp spmm/plan.cpp spmm/spmm.cpp
+          spmm/as_dense.cpp spmm/band.cpp spmm/by_entries.cpp spmm/by_rows.cpp spmm/by_slabs.cpp spmm/by_stripes.cpp spmm/by_tiles.cpp spmm/diagonals.cpp spmm/long_rows.cpp spmm/output.cpp spmm/plan.cpp spmm/short_rows.cpp spmm/spmm.cpp spmm/stripes.cpp
           spmm/tiling.cpp)
 target_sources(psm PRIVATE index/add.cpp index/index.cpp index/move.cpp matmul/blocking.cpp
                            matmul/inputs.cpp matmul/matmul.cpp matmul/view.cpp reduce.cpp)

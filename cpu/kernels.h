@@ -15,7 +15,7 @@ inline constexpr int kMaxTaskRows = 256;
 inline constexpr int kMaxTwins = 3;
 // The most entries in a SampleTask: their partial sums take a third of an L1 cache.
 inline constexpr int kMaxSamples = 256;
-// Rows whose diagonals are multiplied together: one vector of float32, at the widest.
+// Rows that take a single column together: one vector of float32, at the widest.
 inline constexpr int kStripeRows = 16;
 // Rows that go through a tile in step. At two vectors each, they fill two FMA pipes of depth four.
 inline constexpr int kGroupRows = 4;
@@ -93,17 +93,21 @@ struct TileTask {
   Rows tile, totals;        // Padded to the tile's stride.
 };
 
-// Row i of a stripe has an entry at `column` + i if bit i of `rows` is set.
-struct Diagonal {
+// Row i of a stripe has an entry if bit i of `rows` is set. Its column is `column` plus i, for a
+// diagonal, or else plus the step's offset i.
+struct Step {
   int32_t column;
   uint32_t rows;
 };
 
-// to = the totals of whole stripes, for a contiguous column `b`.
+// to = the totals of the whole stripes of at most kMaxTaskRows rows, for a contiguous column `b`.
 struct StripesTask {
   int stripes;
-  const int64_t* starts;  // Of each stripe among `diagonals`, and the end of the last.
-  const Diagonal* diagonals;
+  const int64_t* starts;  // Of each stripe among `steps`, and the end of the last.
+  const Step* steps;
+  const void* offsets;  // From the first stripe's on, in 16 or 32 bits. Null for diagonals.
+  bool wide_offsets;
+  const uint8_t* order;  // The row in each lane of each stripe; null if they are in order.
   const void *values, *b;
   void* to;
 };

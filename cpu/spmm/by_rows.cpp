@@ -15,9 +15,8 @@
 namespace psm::cpu {
 namespace {
 
-// Beyond the first few, pieces are this much larger, since each one must search for its rows and
-// start its streams. Many let 64 threads even out their speeds.
-constexpr int64_t kFewPieces = 4, kLargePieceWork = 8 * kMinPieceWork, kMaxPieces = 1024;
+// Many pieces let 64 threads even out their speeds.
+constexpr int64_t kMaxPieces = 1024;
 // Pieces that share a block each fill its tiles, so there are no more than the threads need.
 constexpr int64_t kTiledPiecesPerThread = 2;
 
@@ -42,7 +41,7 @@ class RowProduct {
       : sheet_(sheet),
         a_(sheet.a.structure),
         output_(sheet),
-        aids_(aids),
+
         twins_(aids.twins),
         tiling_(aids.tiling),
         // Tiles bring initial totals of their own, and the kernel for one column takes none.
@@ -54,7 +53,7 @@ class RowProduct {
   void run() {
     const int64_t unit = tiling_            ? tiling_->band_rows
                          : order_ || twins_ ? block_rows()
-                         : aids_.diagonals  ? kStripeRows
+
                                             : 1;
     const int64_t units = divide_up(a_.rows, unit), pieces = std::min(piece_count(), units);
     parallel_for(pieces, [&](int64_t piece) {
@@ -70,7 +69,7 @@ class RowProduct {
   }
 
   int64_t piece_count() const {
-    const int64_t work = sheet_.work() / (aids_.diagonals ? kStripeRows / 2 : 1);
+    const int64_t work = sheet_.work();
     if (work < 2 * kMinPieceWork || sheet_.threads == 1) return 1;
     int64_t pieces = std::max(std::min(work / kMinPieceWork, kFewPieces), work / kLargePieceWork);
     if (tiling_) {
@@ -154,9 +153,7 @@ class RowProduct {
       RowsTask task = task_for(first, static_cast<int>(stop - first));
       task.to = direct_ ? output_.rows(first) : Rows{scratch, sheet_.total_bytes()};
       if (adds_) task.initial = task.to;
-      if (aids_.diagonals && task.to.stride == sheet_.total_bytes()) {
-        multiply_diagonals(*aids_.diagonals, *aids_.diagonal_values, sheet_.job, first, task);
-      } else if (twins_) {
+      if (twins_) {
         multiply_twins(task, twins_ + first);
       } else if (a_.major[stop] - a_.major[first] < kMaxSkippingLength * task.rows &&
                  !task.initial.data) {
@@ -207,7 +204,7 @@ class RowProduct {
   const Sheet& sheet_;
   const Structure& a_;
   const Output output_;
-  const Aids& aids_;
+
   const uint8_t* const twins_;
   const Tiling* const tiling_;
   const bool adds_, direct_;

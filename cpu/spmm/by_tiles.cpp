@@ -15,7 +15,8 @@ int64_t tile_stride(int64_t bytes) {
 }
 
 const char* values_of(const Sheet& sheet, const Band& band, int64_t slot) {
-  return sheet.a.packed->as<char>() + (band.first_value + slot) * total_size(sheet.job.dtype);
+  return (*sheet.a.late->tiled.peek())->as<char>() +
+         (band.first_value + slot) * total_size(sheet.job.dtype);
 }
 
 }  // namespace

@@ -4,15 +4,15 @@
 
 namespace psm::cpu {
 
-Output::Output(const Sheet& sheet) : job_(sheet.job) {
-  const DenseView out(job_.out, sheet.a.structure.rows, job_.n, job_.dtype);
+Output::Output(int64_t rows, const Product& job) : job_(job) {
+  const DenseView out(job_.out, rows, job_.n, job_.dtype);
   out_ = out.grid;
   const bool unscaled =
       job_.reduce == PSM_SUM && equals(job_.alpha, 1) && out.item_size == total_size(job_.dtype);
   plain_ = unscaled && equals(job_.beta, 0);
   adds_ = unscaled && equals(job_.beta, 1) && !out.has_gaps();
   direct_ = plain_ && !out.has_gaps();
-  const int64_t fitting = kBlockBytes / sheet.total_bytes();
+  const int64_t fitting = kBlockBytes / (job.n * total_size(job.dtype));
   block_rows_ = std::bit_floor<unsigned>(std::clamp<int64_t>(fitting, 1, kMaxTaskRows));
 }
 

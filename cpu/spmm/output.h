@@ -12,9 +12,12 @@ class Output {
   // A block, and room after it for the old contents of `out`.
   static constexpr int64_t kScratchBytes = 2 * kBlockBytes;
 
-  explicit Output(const Sheet& sheet);
+  Output(int64_t rows, const Product& job);
+  explicit Output(const Sheet& sheet) : Output(sheet.a.structure.rows, sheet.job) {}
 
-  // Whether totals are already elements of the result, so that kernels may store them in rows().
+  // Whether totals are already elements of the result.
+  bool plain() const { return plain_; }
+  // Whether kernels may also store them in rows(), which have no gaps.
   bool direct() const { return direct_; }
   // Whether they are once joined with those rows.
   bool adds() const { return adds_; }

@@ -2,6 +2,7 @@
 
 #include "cpu/host.h"
 #include "cpu/pool.h"
+#include "cpu/spmm/output.h"
 #include "cpu/structure.h"
 
 namespace psm::cpu {
@@ -22,6 +23,10 @@ constexpr double kMinTwinShare = 0.4;
 // and too many for the predictor to learn.
 constexpr int64_t kMinOrderedRows = 1 << 15, kMaxOrderedLength = 32;
 constexpr double kMinIrregularShare = 0.25;
+
+// With up to this many diagonals, a pass for each column of a column-major `b` and result costs
+// less than transposing both, however many columns there are.
+constexpr int64_t kMaxDiagonalsByColumn = 12;
 
 // The share of rows for which test(the row before, the row) holds.
 template <class Test>
@@ -75,9 +80,7 @@ int64_t HostPlan::bytes() const {
   for (const auto& block : tiling.blocks)
     total += sizeof block + block.capacity() * sizeof block[0];
   for (const Band& band : tiling.bands) total += band.bytes();
-  if (const Diagonals* found = diagonals.peek()) {
-    total += found->starts.size() * sizeof found->starts[0] + found->all.size() * sizeof(Diagonal);
-  }
+  for (const Stripes* made : {diagonals.peek(), lined_up.peek()}) total += made ? made->bytes() : 0;
   return total;
 }
 
@@ -95,8 +98,25 @@ std::unique_ptr<Plan> plan(const Structure& csr, bool reused) {
 
 Buffer pack(const SparseOperand& a, psm_dtype dtype) {
   const auto& plan = static_cast<const HostPlan&>(*a.plan);
-  if (plan.is_dense) return spread_values(a, dtype);
-  return plan.tiling.bands.empty() ? nullptr : pack_values(plan.tiling, a, dtype);
+  return plan.is_dense ? spread_values(a, dtype) : nullptr;
+}
+
+const Stripes* stripes_for(const SparseOperand& a, const Product& job) {
+  const auto* plan = static_cast<const HostPlan*>(a.plan);
+  if (!plan || plan->is_dense || job.reduce >= PSM_MAX || job.b.row_stride != 1 ||
+      (!plan->twins.empty() && has_twin_kernels(job.dtype))) {
+    return nullptr;
+  }
+  const bool few = job.n <= kFewColumns;
+  if (!few && (job.out.row_stride != 1 || !Output(a.structure.rows, job).plain() ||
+               a.structure.nnz > kMaxDiagonalsByColumn * a.structure.rows)) {
+    return nullptr;
+  }
+  const Stripes& diagonals = plan->diagonals.get([&] { return find_diagonals(a.structure); });
+  if (!diagonals.windows.empty()) return &diagonals;
+  if (!few) return nullptr;
+  const Stripes& lined_up = plan->lined_up.get([&] { return line_up_short_rows(a.structure); });
+  return lined_up.windows.empty() ? nullptr : &lined_up;
 }
 
 Aids::Aids(const SparseOperand& a, const Product& job) {
@@ -108,17 +128,10 @@ Aids::Aids(const SparseOperand& a, const Product& job) {
   // Three floats take two overlapping half vectors, and then twins cost more than they save.
   const bool twins_pay = job.n != 3 || job.dtype != PSM_FLOAT32;
   if (!plan->twins.empty() && has_twin_kernels(job.dtype) && twins_pay) twins = plan->twins.data();
-  if (!twins && job.n == 1 && job.b.row_stride == 1) {
-    const Diagonals& found = plan->diagonals.get([&] { return find_diagonals(a.structure); });
-    if (!found.all.empty()) {
-      diagonals = &found;
-      diagonal_values =
-          a.late_packed->get([&] { return pack_diagonals(found, a, job.dtype); }).get();
-      return;
-    }
-  }
   // A single column has a faster kernel, but for 16-bit types.
-  if (a.packed && (job.n > 1 || item_size(job.dtype) == 2)) tiling = &plan->tiling;
+  if (plan->tiling.bands.empty() || (job.n == 1 && item_size(job.dtype) > 2)) return;
+  tiling = &plan->tiling;
+  a.late->tiled.get([&] { return pack_values(*tiling, a, job.dtype); });
 }
 
 }  // namespace psm::cpu

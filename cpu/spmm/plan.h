@@ -1,7 +1,7 @@
 // What preparing a matrix adds to its CSR arrays.
 #pragma once
 
-#include "cpu/spmm/diagonals.h"
+#include "cpu/spmm/stripes.h"
 #include "cpu/spmm/tiling.h"
 
 namespace psm::cpu {
@@ -18,8 +18,8 @@ struct HostPlan final : Plan {
   Tiling tiling;
   // For each whole window of kMaxTaskRows short, irregular rows: its rows by length.
   std::vector<uint8_t> order;
-  // Sought by the first product with one column.
-  Lazy<Diagonals> diagonals;
+  // Each is sought by the first product that could use it; the second only if the first is empty.
+  Lazy<Stripes> diagonals, lined_up;
 };
 
 bool is_nearly_full(const Structure& csr);
@@ -27,15 +27,16 @@ Buffer spread_values(const SparseOperand& a, psm_dtype dtype);
 // For a sum. Returns false where `b` is not finite; the product is then still to be done.
 bool multiply_as_dense(const SparseOperand& a, const Product& job);
 
-// The aids that a product may use; null if absent.
+// Null unless the product should go by them.
+const Stripes* stripes_for(const SparseOperand& a, const Product& job);
+
+// The aids that any other product may use; null if absent.
 struct Aids {
   Aids(const SparseOperand& a, const Product& job);
 
   const uint8_t* twins = nullptr;
   const Tiling* tiling = nullptr;
   const uint8_t* order = nullptr;
-  const Diagonals* diagonals = nullptr;
-  const Memory* diagonal_values = nullptr;
 };
 
 }  // namespace psm::cpu

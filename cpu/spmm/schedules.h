@@ -27,9 +27,14 @@ inline constexpr int64_t kLongRow = 64 * kMaxChain;
 // tiles, in cache. With neither to keep, wide ones read and write memory in longer runs.
 constexpr int64_t kNarrowSheetBytes = 512, kWideSheetBytes = 4096;
 
+// So few column-major columns may cost less one at a time than their transposition does.
+inline constexpr int64_t kFewColumns = 4;
+
 // Work is counted in vectors multiplied. This much takes about a microsecond, which is what it
 // costs to hand a piece to a spinning thread.
 inline constexpr int64_t kMinPieceWork = 4096;
+// Beyond the first few, pieces are larger, since each must find its rows and start its streams.
+inline constexpr int64_t kFewPieces = 4, kLargePieceWork = 8 * kMinPieceWork;
 // Starting and storing a row costs as much as this many entries.
 inline constexpr int64_t kRowWork = 4;
 
@@ -37,6 +42,13 @@ inline int total_size(psm_dtype dtype) { return std::max(item_size(dtype), 4); }
 
 inline int64_t work_of(const Structure& a, int64_t n, psm_dtype dtype) {
   return (a.nnz + kRowWork * a.rows) * ((n * total_size(dtype) - 1) / kLineBytes + 1);
+}
+
+inline Product columns_of(Product job, int64_t first, int64_t end) {
+  job.n = end - first;
+  job.b = job.b.from_column(first, job.dtype);
+  job.out = job.out.from_column(first, job.dtype);
+  return job;
 }
 
 // Lists rows [0, count) by falling length(row), which is at most `longest`, up to kMaxChain.

@@ -22,17 +22,10 @@ int64_t random_reads(const Structure& a, const Aids& aids) {
   return aids.tiling ? aids.tiling->loose : aids.twins ? a.nnz / kMaxTwins : a.nnz;
 }
 
-Product columns_of(Product job, int64_t first, int64_t end) {
-  job.n = end - first;
-  job.b = job.b.from_column(first, job.dtype);
-  job.out = job.out.from_column(first, job.dtype);
-  return job;
-}
-
 // A few column-major columns and very short rows: reading the matrix for each column costs less
 // than transposing both dense operands.
 bool goes_by_column(const Structure& a, const Product& job) {
-  return job.n > 1 && job.n <= 4 && job.b.row_stride == 1 && job.out.row_stride == 1 &&
+  return job.n > 1 && job.n <= kFewColumns && job.b.row_stride == 1 && job.out.row_stride == 1 &&
          a.format == PSM_CSR && a.nnz <= kRowWork * a.rows && a.nnz > kMinPieceWork;
 }
 
@@ -40,6 +33,7 @@ bool goes_by_column(const Structure& a, const Product& job) {
 
 void multiply_in_place(const SparseOperand& a, const Product& job) {
   const Structure& structure = a.structure;
+  if (const Stripes* stripes = stripes_for(a, job)) return multiply_by_stripes(*stripes, a, job);
   const Aids aids(a, job);
   const int64_t reads = random_reads(structure, aids), size = total_size(job.dtype);
   const auto multiply_sheet = [&](const Product& part, int threads) {

@@ -54,9 +54,10 @@ PSM_INLINE T lesser(T x, T y) {
   return y < x ? y : x;
 }
 
-// Hides a loop counter from the optimiser, whose derived counters cost short loops more to set up
-// than they save.
-PSM_INLINE int64_t opaque(int64_t x) {
+// Hides a counter or a pointer from the optimiser, whose derived ones cost short loops more than
+// they save.
+template <class T>
+PSM_INLINE T opaque(T x) {
   asm("" : "+r"(x));
   return x;
 }
