@@ -21,7 +21,7 @@ void pick_as(const Targets& index, int64_t begin, int64_t end, int64_t low, int6
     PSM_UNROLL
     for (int j = 0; j < kLoads; ++j) {
       loaded[j] = read<Vector<Index, N>>(given + i + j * N);
-      __builtin_prefetch(given + i + j * N + lead);
+      prefetch_line(given + i + j * N + lead);
     }
     PSM_UNROLL
     for (int j = 0; j < kLoads; ++j, numbers += N) {

@@ -114,7 +114,7 @@ PSM_INLINE int64_t total_tiny_rows(const R& lanes, const ReduceTask& task) {
     for (; row + 2 * R::kTerms <= task.batch; row += R::kTerms) {
       write(static_cast<typename R::Total*>(task.totals) + row,
             R::template join_lanes<Pitch>(0, [&](int) PSM_ALWAYS_INLINE {
-              __builtin_prefetch(from + task.lead);
+              prefetch_line(from + task.lead);
               const auto terms = permute(lanes.whole(from), sources);
               from += step;
               return place < length ? terms : R::identity();
@@ -136,7 +136,7 @@ PSM_INLINE int64_t join_wide(const R& lanes, const char* from, int64_t loads, in
   typename W::V all = W::identity();
   for (int64_t i = 0; i < loads / kGroup; ++i, from += kReduceLoads * W::kBytes) {
     all = W::join(all, join_loads<W>([&](int j) PSM_ALWAYS_INLINE {
-                    __builtin_prefetch(from + j * W::kBytes + lead);
+                    prefetch_line(from + j * W::kBytes + lead);
                     return wide.whole(from + j * W::kBytes);
                   }));
   }
@@ -160,7 +160,7 @@ void total_rows(const Reducer& reducer, const ReduceTask task) {
   int64_t left = task.batch - done;
   for (; task.terms <= R::kTerms && left >= R::kTerms; left -= R::kTerms, totals += sizeof(V)) {
     write(totals, R::template join_lanes<R::kTerms>(0, [&](int) PSM_ALWAYS_INLINE {
-            __builtin_prefetch(from + task.lead);
+            prefetch_line(from + task.lead);
             const V terms = lanes.padded(from, task.terms);
             from += task.batch_stride;
             return terms;
@@ -174,7 +174,7 @@ void total_rows(const Reducer& reducer, const ReduceTask task) {
         const int64_t taken = join_wide<Reducer>(lanes, from, whole, task.lead, total);
         const char* term = from + taken * R::kBytes;
         const auto at = [&](int i) PSM_ALWAYS_INLINE {
-          if (i * R::kBytes % kLineBytes == 0) __builtin_prefetch(term + i * R::kBytes + task.lead);
+          if (i * R::kBytes % kLineBytes == 0) prefetch_line(term + i * R::kBytes + task.lead);
           return lanes.whole(term + i * R::kBytes);
         };
         for (int64_t i = 0; i < (whole - taken) / kReduceLoads;
@@ -184,7 +184,7 @@ void total_rows(const Reducer& reducer, const ReduceTask task) {
         for (int i = 0; i < whole % kReduceLoads; ++i, term += R::kBytes) {
           total = R::join(total, at(0));
         }
-        __builtin_prefetch(term + task.lead);
+        prefetch_line(term + task.lead);
         if (rest > 0) total = R::join(total, lanes.padded(term, rest));
         from += task.batch_stride;
       }
@@ -208,7 +208,7 @@ PSM_INLINE void total_narrow_columns(const R& lanes, const ReduceTask& task) {
   for (int64_t member = 0; member < task.batch; ++member, totals += width) {
     const char* from = task.from + member * task.batch_stride;
     const auto at = [&](int i) PSM_ALWAYS_INLINE {
-      __builtin_prefetch(from + i * stride + task.lead);
+      prefetch_line(from + i * stride + task.lead);
       return lanes.first(from + i * stride, abreast * width);
     };
     typename R::V total = R::identity();
@@ -243,7 +243,7 @@ void total_columns(const Reducer& reducer, const ReduceTask task) {
       auto* totals = static_cast<typename R::Total*>(task.totals) + member * task.width;
       const auto add_vector = [&](const auto& load) PSM_ALWAYS_INLINE {
         const auto at = [&](int i) PSM_ALWAYS_INLINE {
-          __builtin_prefetch(from + i * stride + lead);
+          prefetch_line(from + i * stride + lead);
           return load(from + i * stride);
         };
         V total = left >= kReduceLoads ? join_loads<R>(at) : at(0);

@@ -15,12 +15,12 @@ enum class Length { word, within_line, any };
 
 template <Length kLength>
 PSM_INLINE void prefetch_run(const char* start, int64_t bytes) {
-  __builtin_prefetch(start);
+  prefetch_line(start);
   if constexpr (kLength == Length::word) return;
   for (int64_t i = kLineBytes; kLength == Length::any && i < bytes; i += kLineBytes) {
-    __builtin_prefetch(start + i);
+    prefetch_line(start + i);
   }
-  __builtin_prefetch(start + bytes - 1);
+  prefetch_line(start + bytes - 1);
 }
 
 // Calls visit(i, place_of(i)) for each entry, and prefetches later ones. The places are where
@@ -80,7 +80,7 @@ PSM_INLINE void for_each_word(const Targets& index, int64_t begin, int64_t end, 
   for (; left >= kPlaces; left -= kPlaces, given += kPlaces) {
     if (runs.prefetch && left >= ahead + kPlaces) {
       PSM_UNROLL
-      for (int j = 0; j < kPlaces; ++j) __builtin_prefetch(fetched[wrapped(given[ahead + j])]);
+      for (int j = 0; j < kPlaces; ++j) prefetch_line(fetched[wrapped(given[ahead + j])]);
     }
     int64_t targets[kPlaces], signs = 0;
     PSM_UNROLL
