@@ -12,7 +12,7 @@ cdef class Call:
     cdef list foreign  # Operands in other libraries' GPU memory; None if there are none.
     cdef list kept  # Views that the call made of its operands; None if there are none.
     cdef object out
-    cdef Dense output  # The view of `out`, unless that is a plain NumPy array.
+    cdef Dense output  # The view of `out`, unless that is a plain NumPy array or CPU tensor.
 
     cdef int place(self, int device, str argument) except -1
     cdef Dense read(self, x, str argument, bint written=*)

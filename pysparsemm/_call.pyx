@@ -10,7 +10,7 @@ cimport numpy as cnp
 from pysparsemm._dense cimport WRITABLE, describe_numpy, new_numpy
 from pysparsemm._device_array cimport allocate
 from pysparsemm._dtypes cimport dtype_name
-from pysparsemm._protocols cimport read_dense
+from pysparsemm._protocols cimport describe_torch, read_dense
 from pysparsemm._runtime cimport check, context_on, device_name, parse_device
 from pysparsemm.capi cimport PSM_CPU
 
@@ -55,11 +55,13 @@ cdef class Call:
     cdef const psm_array* dense(self, x, str argument, psm_array* room) except NULL:
         """A dense operand, valid while the call and `x` live.
 
-        A plain NumPy array is described in `room`: an object for it would cost as much as the rest
-        of a small call.
+        A plain NumPy array or CPU tensor is described in `room`: an object for it would cost as
+        much as the rest of a small call.
         """
         if type(x) is cnp.ndarray:
             describe_numpy(<cnp.ndarray>x, argument, room)
+            return room
+        if describe_torch(x, argument, room):
             return room
         cdef Dense dense = self.read(x, argument)
         self.dense_on_gpu |= dense.view.device != PSM_CPU
@@ -85,6 +87,8 @@ cdef class Call:
         if type(out) is cnp.ndarray:
             describe_numpy(<cnp.ndarray>out, "out", shape)
             writable = cnp.PyArray_ISWRITEABLE(<cnp.ndarray>out)
+        elif describe_torch(out, "out", shape):
+            writable = True
         else:
             self.output = self.read(out, "out", True)
             view, writable = &self.output.view, self.output.access == WRITABLE

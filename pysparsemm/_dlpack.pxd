@@ -1,6 +1,7 @@
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t
 
 from pysparsemm._dense cimport Dense
+from pysparsemm.capi cimport psm_array
 
 
 cdef extern from "dlpack/dlpack.h":
@@ -51,10 +52,12 @@ cdef extern from "dlpack/dlpack.h":
     ctypedef struct DLPackExchangeAPI:
         DLPackExchangeAPIHeader header
         int (*managed_tensor_from_py_object_no_sync)(void*, DLManagedTensorVersioned**) except -1
+        int (*dltensor_from_py_object_no_sync)(void*, DLTensor*)
         int (*current_work_stream)(DLDeviceType, int32_t, void**) except -1
 
 
 cdef const DLPackExchangeAPI* exchange_api(kind) except? NULL
 cdef object exchange_capsule(const DLPackExchangeAPI* api, x)
+cdef bint describe_host_tensor(const DLPackExchangeAPI* api, x, psm_array* view) noexcept
 cdef Dense view_capsule(capsule, str argument)
 cdef object make_capsule(Dense dense, bint versioned, bint copied)

@@ -1,5 +1,6 @@
 """DLPack capsules to and from views. Stream order is the caller's."""
 
+from cpython.exc cimport PyErr_Clear
 from cpython.pycapsule cimport PyCapsule_GetPointer, PyCapsule_IsValid, PyCapsule_New
 from cpython.ref cimport Py_INCREF, PyObject
 
@@ -38,13 +39,28 @@ cdef DLDataType dlpack_dtype(psm_dtype dtype) noexcept:
     return DLDataType(code, 8 * item_size(dtype), 1)
 
 
-cdef int read_dtype(DLDataType given, str argument) except -1:
-    cdef int dtype
-    for dtype in reversed(range(<int>capi.PSM_COMPLEX128 + 1)):
-        known = dlpack_dtype(<psm_dtype>dtype)
+cdef enum:
+    TYPES = 15
+
+cdef DLDataType[TYPES] DLPACK_TYPES
+for code in range(TYPES):
+    DLPACK_TYPES[code] = dlpack_dtype(<psm_dtype>code)
+
+
+cdef int find_dtype(DLDataType given) noexcept:
+    """The psm_dtype, or -1."""
+    for dtype in range(TYPES):
+        known = DLPACK_TYPES[dtype]
         if given.code == known.code and given.bits == known.bits and given.lanes == 1:
             return dtype
-    raise TypeError(f"{argument} has the unsupported DLPack type {given}")
+    return -1
+
+
+cdef int read_dtype(DLDataType given, str argument) except -1:
+    dtype = find_dtype(given)
+    if dtype < 0:
+        raise TypeError(f"{argument} has the unsupported DLPack type {given}")
+    return dtype
 
 
 cdef int read_device(const DLTensor* tensor, str argument) except -2:
@@ -124,6 +140,27 @@ cdef object exchange_capsule(const DLPackExchangeAPI* api, x):
     cdef DLManagedTensorVersioned* managed
     api.managed_tensor_from_py_object_no_sync(<void*>x, &managed)
     return new_capsule(managed, VERSIONED)
+
+
+cdef bint describe_host_tensor(const DLPackExchangeAPI* api, x, psm_array* view) noexcept:
+    """A view that owns nothing. False for anything unusual, which needs a capsule or an error."""
+    cdef DLTensor tensor
+    if api.dltensor_from_py_object_no_sync == NULL:
+        return False
+    if api.dltensor_from_py_object_no_sync(<void*>x, &tensor) != 0:
+        PyErr_Clear()
+        return False
+    dtype = find_dtype(tensor.dtype)
+    if (tensor.device.device_type != kDLCPU or dtype < 0 or tensor.ndim > PSM_MAX_AXES
+            or tensor.data == NULL or tensor.strides == NULL):
+        return False
+    view.data, view.buffer = <char*>tensor.data + tensor.byte_offset, NULL
+    view.dtype, view.byte_swapped, view.device = <psm_dtype>dtype, False, PSM_CPU
+    view.ndim = tensor.ndim
+    for axis in range(tensor.ndim):
+        view.shape[axis] = tensor.shape[axis]
+        view.strides[axis] = tensor.strides[axis] * (tensor.dtype.bits >> 3)
+    return True
 
 
 cdef class Export:

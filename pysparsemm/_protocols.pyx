@@ -6,8 +6,8 @@ from libc.stdint cimport int32_t, uintptr_t
 from pysparsemm cimport capi
 from pysparsemm._dense cimport READ_ONLY, WRITABLE, Producer, view_numpy
 from pysparsemm._device_array cimport copy_dense, to_python
-from pysparsemm._dlpack cimport (DLPackExchangeAPI, exchange_api, exchange_capsule, kDLCUDA,
-                                 kDLCUDAManaged, view_capsule)
+from pysparsemm._dlpack cimport (DLPackExchangeAPI, describe_host_tensor, exchange_api,
+                                 exchange_capsule, kDLCUDA, kDLCUDAManaged, view_capsule)
 from pysparsemm._dtypes cimport dtype_code, parse_cast
 from pysparsemm._runtime cimport (check, context_on, finish_stream, named, parse_device,
                                   stream_pointer)
@@ -46,14 +46,22 @@ cdef class Cupy(Producer):
         return stream_pointer(self.current_stream(device).ptr)
 
 
+# torch.Tensor itself and its functions, once one has been seen.
+cdef object tensor_type = None
+cdef const DLPackExchangeAPI* tensor_api = NULL
+
+
 @functools.lru_cache(maxsize=256)
 def producer_of(kind: type) -> Producer | None:
     """The library behind an array type, if it is one whose current stream can be asked for."""
+    global tensor_type, tensor_api
     cdef Torch torch
     cdef Cupy cupy
     if belongs_to(kind, "torch", "Tensor"):
         torch = Torch()
         torch.api = exchange_api(kind)
+        if torch.api != NULL and kind is sys.modules["torch"].Tensor:
+            tensor_type, tensor_api = kind, torch.api
         return torch
     if belongs_to(kind, "cupy", "ndarray"):
         cupy = Cupy()
@@ -86,6 +94,15 @@ cdef Dense view_torch(x, Torch torch, str argument, bint written):
     cdef Dense dense = view_capsule(capsule, argument)
     dense.access = WRITABLE
     return dense
+
+
+cdef bint describe_torch(x, str argument, psm_array* view) except -1:
+    """Whether `x` is a plain tensor on the CPU. If so, `view` holds for the length of a call."""
+    if type(x) is not tensor_type or not describe_host_tensor(tensor_api, x, view):
+        return False
+    if view.dtype >= capi.PSM_FLOAT16:
+        refuse_gradient(x, argument)
+    return not (x.is_neg() or view.dtype >= capi.PSM_COMPLEX64 and x.is_conj())
 
 
 cdef Dense read_torch(x, Torch torch, str argument, bint written):
