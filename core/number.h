@@ -105,18 +105,28 @@ PSM_INLINE Half round_to_half(float x) {
 #endif
 }
 
-// Rounds to odd, which keeps what a second rounding to 16 bits needs to come out as a single one.
+// Clears the lowest `count` bits, and sets the next if any of them was set: rounds to odd.
+template <class Bits>
+PSM_INLINE Bits fold_low_bits(Bits bits, int count) {
+  const Bits low = (Bits{1} << count) - 1;
+  return (bits | ((bits & low) + low)) & ~low;
+}
+
+// A float32 that rounds to either 16-bit type as `from` itself would.
 template <class From>
 PSM_INLINE float narrow_to_odd(From from) {
-  if constexpr (std::is_same_v<From, float>) {
-    return from;
+  if constexpr (std::is_same_v<From, double>) {
+    // 13 bits are two more than float16 has, and float32 holds them wherever bfloat16 is not zero.
+    return static_cast<float>(reinterpret<double>(fold_low_bits(reinterpret<uint64_t>(from), 40)));
+  } else if constexpr (std::is_integral_v<From> && sizeof(From) >= 4) {
+    using Real = std::conditional_t<sizeof(From) == 4, float, double>;
+    constexpr int kDigits = sizeof(From) == 4 ? 24 : 53;
+    using Bits = Accumulator<From>;
+    const auto folded = static_cast<From>(fold_low_bits<Bits>(from, 8 * sizeof from - kDigits));
+    const Bits magnitude = std::is_signed_v<From> ? from ^ from >> (8 * sizeof from - 1) : from;
+    return narrow_to_odd(static_cast<Real>(magnitude >> kDigits ? folded : from));
   } else {
-    const double exact = static_cast<double>(from);
-    const float nearest = static_cast<float>(exact);
-    // Without branches, so that loops vectorise. Both are false for NaN.
-    const double kept = fabs(double{nearest}), size = fabs(exact);
-    const uint32_t overshot = kept > size, undershot = kept < size;
-    return reinterpret<float>((reinterpret<uint32_t>(nearest) - overshot) | overshot | undershot);
+    return static_cast<float>(from);
   }
 }
 

@@ -5,8 +5,8 @@
 namespace psm::cpu::PSM_ISA {
 namespace {
 
-// The float32 numbers on the way, which stay in the L1 cache.
-constexpr int64_t kChunk = 1024;
+// The float32 numbers on the way, which stay in the L1 cache. A later chunk is fetched meanwhile.
+constexpr int64_t kChunk = 256;
 
 // A complex number goes part by part: the compiler does not vectorise the copy of a struct.
 template <class T>
@@ -100,6 +100,8 @@ void cast_numbers(psm_dtype from_type, Rows from, psm_dtype to_type, Rows to, in
       alignas(kLineBytes) char floats[kChunk * sizeof(float)];
       for (int64_t i = 0; i < count; i += kChunk) {
         steps.first(from[row] + i * from_size, floats, lesser(kChunk, count - i));
+        for (int j = 0; j < kChunk * from_size; j += kLineBytes)
+          prefetch_line(from[row] + (i + 2 * kChunk) * from_size + j);
         steps.second(floats, to[row] + i * to_size, lesser(kChunk, count - i));
       }
     }
