@@ -25,7 +25,7 @@ struct Reduction {
 };
 
 // How a device wants a Reduction cut. It follows from shapes and types alone, and so does the order
-// in which terms combine.
+// in which terms combine, wherever that matters.
 struct Cut {
   int64_t abreast;  // Above 1 to read so many adjacent narrow rows as one wide row.
   int64_t part_terms;

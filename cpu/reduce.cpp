@@ -26,6 +26,13 @@ constexpr int64_t kLeadBytes = 16 << 10;
 // Up to this many terms of narrow columns, starting each member costs more than regrouping them.
 constexpr int64_t kMaxRegroupedTerms = 4;
 
+// The first look at bools takes so many terms, and each further one kLookGrowth times as many.
+constexpr int64_t kFirstLookTerms = 64, kLookGrowth = 8;
+// More rows than this are too many to look at before threads take part.
+constexpr int64_t kMaxPreviewedRows = 16;
+
+bool ends_early(const Combination& how) { return how.from == PSM_BOOL && is_extreme(how.reduce); }
+
 // Lanes span the terms or the results, whichever are closer. A stride of 0 counts as far.
 bool takes_rows(const Reduction& job) {
   const int size = item_size(job.how.from);
@@ -68,6 +75,35 @@ ReduceTask gathered(const Reduction& job, const ReduceTask& task) {
     }
   }
   return copy;
+}
+
+void find_totals(const Reduction& job, const ReduceTask& task) {
+  const auto kernel = takes_rows(job) ? kernels().reduce_rows : kernels().reduce_columns;
+  kernel(job.how, gathers(job) ? gathered(job, task) : task);
+}
+
+// Whether the first few terms give the totals: a true one for each "max", or a false one for "min".
+bool is_settled_early(const Reduction& job, ReduceTask task) {
+  const auto* const keys = static_cast<const uint8_t*>(task.totals);
+  const uint8_t least = job.how.reduce == PSM_MAX ? 1 : UINT8_MAX;
+  const int64_t most = task.terms / kLookGrowth;
+  task.lead = task.last_lead = 0;
+  for (task.terms = kFirstLookTerms; task.terms <= most; task.terms *= kLookGrowth) {
+    find_totals(job, task);
+    if (std::all_of(keys, keys + task.batch * task.width,
+                    [&](uint8_t key) { return key >= least; }))
+      return true;
+  }
+  return false;
+}
+
+// Whether a few long rows of bools are settled within their first `terms`. Any cut gives them the
+// same result, so theirs alone may depend on the values.
+bool needs_no_parts(const Reduction& job, int64_t terms) {
+  if (!ends_early(job.how) || job.kept.count > 1 || job.width() > kMaxPreviewedRows) return false;
+  char totals[kMaxPreviewedRows + kLineBytes];
+  return is_settled_early(
+      job, {job.from, job.width(), job.width_stride(), terms, job.term_stride, 1, totals});
 }
 
 // A block is a strip of the last kept axis, if that holds columns, times a batch from the one
@@ -121,7 +157,10 @@ ReduceTask with_leads(const Reduction& job, const Blocks& blocks) {
 
 Cut cut(const Reduction& job) {
   const int vector_bytes = kernels().vector_bytes;
-  if (takes_rows(job)) return {1, kChain * kReduceLoads * vector_bytes / item_size(job.how.total)};
+  if (takes_rows(job)) {
+    const int64_t terms = kChain * kReduceLoads * vector_bytes / item_size(job.how.total);
+    return {1, job.terms > terms && needs_no_parts(job, terms) ? job.terms : terms};
+  }
   const int64_t lanes = vector_bytes / std::min<int>(item_size(job.how.total), sizeof(float));
   const int64_t abreast = lanes / std::gcd(lanes, job.width());
   const bool widens =
@@ -137,8 +176,6 @@ void reduce(const Reduction& job) {
   const int64_t count =
       position_count(job.kept, blocks.outer_axes) * blocks.batches * job.parts * blocks.strips;
   const int64_t grain = kGrainBytes / (blocks.batch * blocks.row_bytes * job.part_terms);
-  const bool copies = gathers(job);
-  const auto total = takes_rows(job) ? kernels().reduce_rows : kernels().reduce_columns;
 
   parallel_ranges(count, grain, [&](int64_t begin, int64_t end) {
     alignas(kLineBytes) char totals[kBlockBytes], results[kBlockBytes];
@@ -155,7 +192,7 @@ void reduce(const Reduction& job) {
       task.batch = std::min(blocks.batch, blocks.length - first);
       task.width = std::min(blocks.columns, blocks.width - column);
       task.terms = job.terms_in(part);
-      total(job.how, copies ? gathered(job, task) : task);
+      if (!ends_early(job.how) || !is_settled_early(job, task)) find_totals(job, task);
 
       const Grid to{job.to + offsets.to + first * blocks.step.to + column * blocks.to_stride +
                         part * job.part_stride,
