@@ -39,6 +39,30 @@ bool adds_by_totals(const Indexing& job) {
          (stride <= kMaxTargetBytes || is_cached);
 }
 
+// Adds each slice of the share to its row of `runs.table`, which has accumulators.
+void accumulate(const Share& share, const Runs& runs) {
+  const Indexing& job = share.job;
+  if (share.takes_words() && job.run() == 1) return kernels().add_elements_to_totals(job, runs);
+  Picked picked = scratch_entries(kBatchEntries);
+  for (int64_t first = 0; first < share.end; first += kBatchEntries) {
+    picked.count = 0;
+    share.pick(first, std::min(first + kBatchEntries, share.end), picked);
+    kernels().add_to_totals(job, picked, runs);
+  }
+}
+
+// A short run counts as that many runs of one element.
+void split_short_run(const Indexing& job, Runs& runs) {
+  if (job.run() > kMaxUnpaddedElements) return;
+  runs.count = job.run(), runs.list_step = runs.table_step = runs.bytes /= job.run();
+}
+
+// Integers add up alike in any order, so the table can be its own totals.
+bool adds_in_place(const Indexing& job) {
+  return kind_of(job.dtype) == Kind::integer && equals(job.alpha, 1) &&
+         job.run() <= kMaxUnpaddedElements && !goes_across(job);
+}
+
 // Reads the list in order, and adds each slice to its target's totals.
 void add_by_totals(const Share& share) {
   const Indexing& job = share.job;
@@ -48,24 +72,14 @@ void add_by_totals(const Share& share) {
   const Buffer memory = bytes > kMaxTotalsBytes ? allocate(bytes) : nullptr;
   char* const start = static_cast<char*>(memset(memory ? memory->data : few, 0, bytes));
   const Rows totals{start - share.low * stride, stride};
-  // A short run counts as that many runs of one element.
-  const int64_t parts = job.run() <= kMaxUnpaddedElements ? job.run() : 1;
   share.for_each_run([&](Runs& runs) {
-    runs.count = parts, runs.list_step = runs.table_step = runs.bytes /= parts;
+    split_short_run(job, runs);
+    const int64_t parts = runs.count;
     Runs to_totals = runs;
     to_totals.table_step = stride / parts;
     to_totals.table = totals, to_totals.table_lead = 0;
-    if (share.takes_words() && job.run() == 1) {
-      to_totals.prefetch = bytes > kMaxCachedBytes;
-      kernels().add_elements_to_totals(job, to_totals);
-    } else {
-      Picked picked = scratch_entries(kBatchEntries);
-      for (int64_t first = 0; first < share.end; first += kBatchEntries) {
-        picked.count = 0;
-        share.pick(first, std::min(first + kBatchEntries, share.end), picked);
-        kernels().add_to_totals(job, picked, to_totals);
-      }
-    }
+    if (share.takes_words() && job.run() == 1) to_totals.prefetch = bytes > kMaxCachedBytes;
+    accumulate(share, to_totals);
     const bool is_flat = runs.table.stride == parts * runs.bytes;
     if (is_flat) runs.table.stride = runs.bytes;
     const int64_t scale = is_flat ? parts : 1;
@@ -148,6 +162,10 @@ void add_in_order(const Share& share, int64_t begin, int64_t end) {
 
 void add_slices(const Share& share) {
   const Indexing& job = share.job;
+  if (adds_in_place(job)) {
+    return share.for_each_run(
+        [&](Runs& runs) { split_short_run(job, runs), accumulate(share, runs); });
+  }
   if (adds_by_totals(job)) return add_by_totals(share);
   // As many entries as can share a word with their target: in practice, all.
   const int64_t most = int64_t{1} << (62 - std::bit_width<uint64_t>(job.extent));

@@ -210,6 +210,7 @@ PSM_INLINE void flush_numbers(const Adder<T, false>& adder, uint64_t bits, char*
                               char* table) {
   using A = Adder<T, false>;
   constexpr int N = A::N;
+  prefetch<64 * sizeof(T)>(table + 8 * 64 * sizeof(T));
   PSM_UNROLL
   for (int i = 0; i < 64; i += N) {
     char* const total = totals + i * sizeof(typename A::L);
