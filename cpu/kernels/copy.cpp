@@ -7,6 +7,8 @@ namespace {
 
 // Rows up to this long are copied inline; beyond it memcpy repays its call.
 constexpr int64_t kMaxInlineBytes = 1024;
+// How far ahead a row with gaps is prefetched.
+constexpr int64_t kLeadBytes = 4096;
 // The side of a block. Larger ones would not fit in the registers.
 constexpr int kMaxBlock = kVectorBytes == 64 ? 16 : 8;
 
@@ -60,6 +62,7 @@ int64_t close_gaps(Rows from, Rows to, int64_t rows, int64_t columns, int step) 
   int64_t i = 0;
   for (int64_t row = 0; row < rows; ++row) {
     for (i = 0; i + N <= columns; i += taken) {
+      prefetch_line(from[row] + i * step * kSize + (step < 0 ? -kLeadBytes : kLeadBytes));
       write(to[row] + i * kSize, permute(read<V>(from[row] + (i * step - lead) * kSize), sources));
     }
   }
