@@ -19,7 +19,7 @@ using Axis = AxisGroup::Axis;
 
 // out[batch, row, column] = alpha * sum(a[batch, row, depth] * b[batch, depth, column]) + beta *
 // out for a kernel type, with the rules of Product for `out`, alpha and beta. Only `depth` may be
-// empty.
+// empty. The host also takes bool, if alpha is 1 and beta is 0.
 //
 // An operand that is not aligned arrives as a copy with its strides in the same order. So what
 // affects rounding may depend on sizes and on the order of strides, but not on their values.

@@ -176,6 +176,10 @@ void contract(Queue& queue, const Formula& formula, const psm_matmul_options& op
   job.conjugate[kB] = options.adjoint_b && kind_of(formula.b.dtype) == Kind::complex;
   job.alpha = checked_scalar(options.alpha, out.dtype, "alpha");
   job.beta = checked_scalar(options.beta, out.dtype, "beta");
+  if (queue.device == PSM_CPU && out.dtype == PSM_BOOL && equals(job.alpha, 1) &&
+      equals(job.beta, 0)) {
+    job.dtype = PSM_BOOL;
+  }
   accept_input(queue, formula.a, "a");
   accept_input(queue, formula.b, "b");
   accept_output(queue, out, formula.result, "out");

@@ -14,8 +14,8 @@ set(O3 "$<$<NOT:$<CONFIG:Debug>>:-O3>")
 set(explicit_kernels kernels/column.cpp kernels/copy.cpp kernels/rows.cpp kernels/sample.cpp kernels/scatter.cpp
                      kernels/panels.cpp kernels/stripes.cpp kernels/tiles.cpp)
 set(looping_kernels kernels/check.cpp kernels/results.cpp kernels/totals.cpp)
-list(APPEND explicit_kernels kernels/add_slices.cpp kernels/dots.cpp kernels/pairs.cpp
-                             kernels/move_slices.cpp kernels/reduce.cpp)
+list(APPEND explicit_kernels kernels/add_slices.cpp kernels/bools.cpp kernels/dots.cpp kernels/pairs.cpp
+                             kernels/move_slices.cpp kernels/reduce.cpp kernels/sweeps.cpp)
 set_source_files_properties(
   ${explicit_kernels} PROPERTIES COMPILE_OPTIONS "${O2};-fno-tree-vectorize;-ffp-contract=fast")
 set_source_files_properties(${looping_kernels} PROPERTIES COMPILE_OPTIONS "${O3};-ffp-contract=off")

@@ -165,16 +165,19 @@ PSM_INLINE constexpr int panel_bytes(int vector_bytes) {
 }
 
 // to[member] = a[member] @ b[member], plus `to` if it `adds`. Sizes are above zero, and the
-// elements are accumulators. `b` is read in whole vectors, its panels `panel_stride` bytes apart;
-// but for dot products it is transposed, and read no further than its rows go.
+// elements are accumulators. Tiles read `b` in whole vectors, its panels `panel_stride` bytes
+// apart. Sweeps and dot products read no further than its rows go, and the latter transposed.
 struct DenseTask {
   int members, rows, depth, columns;
   Stack a, b, to;
-  int64_t a_step;  // The bytes from one term of a to the next. Dot products need them adjacent.
+  int64_t a_step;  // The bytes from one term of a to the next. Only tiles take any.
   int64_t panel_stride;
   Rows last_panel;  // If set, a copy of a last panel that is not full, for a single member.
   bool adds, conjugate_a, conjugate_b;
 };
+
+// The rows of b that a sweep reads at once: as many as the processor can prefetch.
+inline constexpr int kSweptTerms = 8;
 
 // Vectors that a reduction joins among themselves before it joins them to a total.
 inline constexpr int kReduceLoads = 4;
@@ -222,7 +225,12 @@ struct Kernels {
   void (*scatter)(const Product& job, const ScatterTask& task);
   void (*sample)(psm_dtype dtype, int64_t n, const SampleTask& task);
   void (*multiply_dense)(psm_dtype dtype, const DenseTask& task);
-  void (*multiply_dots)(psm_dtype dtype, const DenseTask& task);
+  // These two widen their larger operand themselves, from 8 or 16 bits to 32.
+  void (*multiply_dots)(psm_dtype type_of_a, const DenseTask& task);
+  void (*multiply_sweeps)(psm_dtype type_of_b, const DenseTask& task);
+  // As multiply_dense and multiply_dots, for bools. They return whether every sum is true.
+  bool (*multiply_bool_panels)(const DenseTask& task);
+  bool (*multiply_bool_dots)(const DenseTask& task);
   // As multiply_dense, where each element of a and b is a pair of bfloat16 numbers that are
   // neighbours in the depth. Only for a processor with has_fast_pairs(), and numbers that
   // suit_pairs.

@@ -134,3 +134,74 @@ def test_products_have_the_same_bits_on_any_threads(set_threads, dtype, shape):
         set_threads(threads)
         seen.add(psm.matmul(a, b).tobytes())
     assert len(seen) == 1
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.uint32, np.int64, np.uint64])
+def test_integers_round_once_to_bfloat16(place, dtype):
+    # Just above and below the ties of a number with 8 bits, which float32 and float64 cannot tell.
+    shifts = range(1, np.iinfo(dtype).max.bit_length() - 8)
+    signs = (1, -1) if np.iinfo(dtype).min else (1,)
+    for sign, (tie, nudge, nearest) in itertools.product(signs, [(257, 1, 258), (259, -1, 258)]):
+        x = np.array([sign * ((tie << shift) + nudge) for shift in shifts], dtype)
+        expected = np.array([sign * nearest * 2.0**shift for shift in shifts])
+        assert_same(converted(place, x, ml_dtypes.bfloat16).astype(np.float64), expected)
+
+
+@pytest.mark.parametrize("density", [0, 0.01, 0.06, 0.6])
+@pytest.mark.parametrize(
+    "shape",
+    [(1, 70, 701, 330), (1, 90, 5003, 1), (1, 3, 2500, 3), (1, 2, 900, 700), (9, 3, 4, 5)],
+    ids=str,
+)
+def test_products_of_bools(place, density, shape):
+    batch, m, k, n = shape
+    rng = np.random.default_rng(0)
+    # Any byte but 0 is true, even if it has no bit in common with its partner.
+    a, b = (
+        ((rng.random((batch, *sides)) < density) << rng.integers(0, 8, sides)).astype(np.uint8)
+        for sides in ((m, k), (k, n))
+    )
+    a[:, -1, :-1], a[:, -1, -1], b[:, -1, 0] = 0, 1, 2
+    for rows in slice(None), slice(None, -1):
+        expected = (a[:, rows].astype(np.float32) @ b.astype(np.float32) > 0).view(np.uint8)
+        left, right = a[:, rows].view(bool), b.view(bool)
+        for result in (
+            matmul(place, left, right),
+            matmul(place, left.mT.copy().mT, right.mT.copy().mT),
+            matmul(place, strided(right.mT, 2), left.mT).mT,
+        ):
+            assert_same(result.view(np.uint8), expected)
+
+
+@pytest.mark.parametrize("first", [0, 63, 64, 600, 5000, 70_000, 139_999, None])
+def test_extremes_of_bools_wherever_they_are_decided(place, first):
+    x = np.zeros((3, 140_000), bool)
+    x[0, 0] = x[2, 1] = True
+    if first is not None:
+        x[1, first] = True
+    for form, axis in (x, 1), (x[1], None), (x.T.copy(), 0), (strided(x, 2), 1):
+        assert_same(place.call(psm.max, place.put(form), axis=axis), form.max(axis))
+        assert_same(place.call(psm.min, place.put(~form), axis=axis), (~form).min(axis))
+
+
+@pytest.mark.parametrize("dtype", [dtype for dtype in ALL_TYPES if dtype != np.bool_], ids=str)
+def test_products_of_one_row_one_column_or_few_terms(place, dtype):
+    rng = np.random.default_rng(0)
+    for m, k, n in (1, 1111, 301), (1, 15, 2500), (51, 3, 277), (31, 1111, 1), (15, 2100, 2):
+        a, b = random_array(rng, (2, m, k), dtype), random_array(rng, (2, k, n), dtype)
+        expected = expect(lambda x, y: x.conj() @ y, a, b)
+        expected.check(matmul(place, a.mT, b, adjoint_a=True))
+        expected = expect(lambda x, y: x @ y.conj(), a, b)
+        expected.check(matmul(place, strided(a, 2), strided(b, -1).mT, adjoint_b=True))
+
+
+@pytest.mark.parametrize("dtype", [ml_dtypes.bfloat16, np.float32, np.complex64, np.int8])
+@pytest.mark.parametrize("shape", [(2, 70, 333), (1, 2100, 200), (1, 64, 1100)], ids=str)
+def test_a_product_with_its_own_transpose_has_the_bits_of_any_other(set_threads, dtype, shape):
+    x = random_array(np.random.default_rng(0), shape, dtype)
+    expected = psm.matmul(x.mT, x.copy(), alpha=3)
+    for threads in 1, 3:
+        set_threads(threads)
+        out = np.ones_like(expected)
+        assert psm.matmul(x.mT, x, alpha=3, out=out).tobytes() == expected.tobytes()
+    expect(np.matmul, x.mT, x).check(psm.matmul(x.mT, x))

@@ -1,6 +1,6 @@
 // Dense products with few columns, as dot products: lanes span the depth. Several rows share each
 // load of `b`, and add up their lanes together, in the order in which a lone row does.
-#include "cpu/kernels/simd.h"
+#include "cpu/kernels/dense.h"
 
 namespace psm::cpu::PSM_ISA {
 namespace {
@@ -28,30 +28,33 @@ PSM_INLINE V sum_each(const V (&vectors)[Count]) {
 }
 
 // Each of kRows rows of `a` times one row of `b`, in two sets of lanes that take turns.
-template <class T, int kRows>
+template <class W, int kRows>
 PSM_INLINE void multiply_dot(const DenseTask& task, Rows a, const char* b, Rows to) {
-  using L = Lane<T>;
-  constexpr int N = kLanes<L>, P = kParts<T>;
-  using V = Vector<L, N>;
-  const int bytes = task.depth * sizeof(T);
+  using T = typename W::T;
+  using L = typename W::L;
+  using V = typename W::V;
+  constexpr int N = W::N, P = W::P;
+  const int lanes = task.depth * P;
   V sums[2][P * kRows] = {};
-  const auto add = [&](int set, int at, auto&& load) PSM_ALWAYS_INLINE {
-    const V terms = load(b + at);
+  const auto add = [&](int set, const auto& load) PSM_ALWAYS_INLINE {
+    const V terms = load(Widening<T>{}, b);
     PSM_UNROLL
     for (int i = 0; i < kRows; ++i) {
-      const V factors = load(a[i] + at);
+      const V factors = load(W{}, a[i]);
       sums[set][P * i] += factors * terms;
       if constexpr (P == 2) sums[set][P * i + 1] += factors * swap_pairs<N>(terms);
     }
   };
-  const auto whole = [](const char* from) { return read<V>(from); };
+  const auto add_whole = [&](int set, int at) PSM_ALWAYS_INLINE {
+    add(set, [&](auto reader, const char* row) PSM_ALWAYS_INLINE { return reader.whole(row, at); });
+  };
   int at = 0;
-  for (; at + 2 * kVectorBytes <= bytes; at += 2 * kVectorBytes) {
-    add(0, at, whole);
-    add(1, at + kVectorBytes, whole);
+  for (; at + 2 * N <= lanes; at += 2 * N) add_whole(0, at), add_whole(1, at + N);
+  if (at + N <= lanes) add_whole(0, at), at += N;
+  if (at < lanes) {
+    add(1, [&](auto reader, const char* row)
+               PSM_ALWAYS_INLINE { return reader.first(row, at, lanes - at); });
   }
-  if (at + kVectorBytes <= bytes) add(0, at, whole), at += kVectorBytes;
-  if (at < bytes) add(1, at, [&](const char* from) { return read_first<V>(from, bytes - at); });
 
   PSM_UNROLL
   for (int i = 0; i < P * kRows; ++i) {
@@ -73,31 +76,30 @@ PSM_INLINE void multiply_dot(const DenseTask& task, Rows a, const char* b, Rows 
 }
 
 // Takes the rows from `first` on, kRows at a time, and leaves the rest to lower tiles.
-template <class T, int kRows>
+template <class W, int kRows>
 void multiply_rows_as_dots(const DenseTask task, int first) {
   const int end = task.rows - (task.rows - first) % kRows;
   for (int member = 0; end > first && member < task.members; ++member) {
     const Rows a = task.a[member], b = task.b[member], to = task.to[member];
     for (int row = first; row < end; row += kRows) {
       for (int column = 0; column < task.columns; ++column) {
-        multiply_dot<T, kRows>(task, {a[row], a.stride}, b[column],
-                               {to[row] + column * sizeof(T), to.stride});
+        multiply_dot<W, kRows>(task, {a[row], a.stride}, b[column],
+                               {to[row] + column * sizeof(typename W::T), to.stride});
       }
     }
   }
   if constexpr (kRows > 1) {
-    if (end < task.rows) multiply_rows_as_dots<T, kRows / 2>(task, end);
+    if (end < task.rows) multiply_rows_as_dots<W, kRows / 2>(task, end);
   }
 }
 
 }  // namespace
 
-void multiply_dots(psm_dtype dtype, const DenseTask& task) {
-  dispatch_kernel_type(dtype, [&]<class Given>(Given) {
-    using T = Accumulator<Given>;
+void multiply_dots(psm_dtype type_of_a, const DenseTask& task) {
+  dispatch_widening(type_of_a, [&]<class W>(W) {
     // The two sets take half of the registers, and their totals fit in one.
-    constexpr int kSums = kRegisters / 4 < kLanes<Lane<T>> ? kRegisters / 4 : kLanes<Lane<T>>;
-    multiply_rows_as_dots<T, kSums / kParts<T>>(task, 0);
+    constexpr int kSums = kRegisters / 4 < W::N ? kRegisters / 4 : W::N;
+    multiply_rows_as_dots<W, kSums / W::P>(task, 0);
   });
 }
 

@@ -7,7 +7,7 @@
 // complex row keeps two rows of sums, one for each part of `a`, which are combined at the end.
 #pragma once
 
-#include "cpu/kernels/simd.h"
+#include "cpu/kernels/dense.h"
 
 namespace psm::cpu::PSM_ISA {
 
@@ -51,11 +51,7 @@ PSM_INLINE void multiply_tile(const DenseTask& task, Rows a, Rows b, Rows to, in
     PSM_UNROLL
     for (int j = 0; j < kVectors; ++j) {
       V sum = sums[P * i][j];
-      if constexpr (P == 2) {
-        const L of_a = task.conjugate_a ? -1 : 1, of_b = task.conjugate_b ? -1 : 1;
-        sum = sum * alternate<N>(L(1), of_b) +
-              swap_pairs<N>(sums[P * i + 1][j]) * alternate<N>(-of_a * of_b, of_a);
-      }
+      if constexpr (P == 2) sum = combine_parts<L, N>(task, sum, sums[P * i + 1][j]);
       char* target = to[i] + j * sizeof(V);
       if (j + 1 < kVectors || last_bytes == sizeof(V)) {
         write(target, with_plain_nan(task.adds ? read<V>(target) + sum : sum));

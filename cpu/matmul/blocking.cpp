@@ -1,6 +1,7 @@
 #include "cpu/matmul/blocking.h"
 
 #include <atomic>
+#include <bit>
 
 #include "cpu/memory.h"
 #include "cpu/pool.h"
@@ -18,11 +19,19 @@ constexpr int64_t kMaxDotColumns = 8, kMaxLoneColumns = 3;
 constexpr int64_t kThinSide = 32, kThinDepthRatio = 4;
 // The depth of a block. A tile's rows of a take a quarter of the L1 cache at most.
 constexpr int64_t kBlockDepth = 256;
-// Rows of a wide b that are read in place at once: as many as the processor can prefetch.
-constexpr int64_t kStreamedDepth = 8;
+// With so few terms, writing the result in order matters more than sharing the loads from b.
+constexpr int64_t kMaxSweptDepth = 2;
+// What sweeps take of b at a time, which may have to be packed.
+constexpr int64_t kSweptBytes = 256 << 10;
 // A smaller b is in the L2 caches, where the order of reading matters less than the number of
 // blocks.
 constexpr int64_t kMinStreamedBytes = 2 << 20;
+// Below this side, the squares on the diagonal leave too little of a symmetric result to skip.
+constexpr int64_t kMinMirroredSide = 3 * kMirrorSide;
+// Its pieces differ in their work, so each thread gets several.
+constexpr int64_t kMirroredPiecesPerThread = 4;
+// Most sums of bools end within so many terms, or else are too fast for more threads to matter.
+constexpr int64_t kLikelyBoolTerms = 64;
 // With shorter sides, the instruction for pairs does not repay checking the numbers for it.
 constexpr int64_t kMinPairedSide = 48;
 // With kBlockDepth, a block of b fills half of a 1 MB L2 cache.
@@ -38,6 +47,8 @@ constexpr int64_t kBandBytes = 32 << 10;
 constexpr int64_t kMinPieceWork = 2 << 20, kMoveCost = 8;
 // The depth is split only into long parts, whose sums together are small enough to stay in cache.
 constexpr int64_t kMinPartDepth = 1024, kMaxParts = 256, kMaxPartialBytes = 1 << 20;
+// Whole rows of b are read faster than pieces of them, so sweeps are split sooner.
+constexpr int64_t kMinSweptPartDepth = 256;
 
 // The size of the fewest even steps of at most `most`, in multiples of `unit`.
 int64_t even_step(int64_t size, int64_t most, int64_t unit) {
@@ -76,6 +87,10 @@ Blocking::Kernel choose_kernel(const Contraction& job, int total_size) {
       (!is_lone || n <= kMaxLoneColumns)) {
     return Blocking::Kernel::dots;
   }
+  if ((m == 1 || k <= kMaxSweptDepth) && n * total_size > 2 * panel_bytes(kernels().vector_bytes) &&
+      !job.runs_along_depth(kB) && job.dtype != PSM_BOOL) {
+    return Blocking::Kernel::sweeps;
+  }
   const bool pairs = job.dtype == PSM_BFLOAT16 && std::min({m, n, k}) >= kMinPairedSide &&
                      has_fast_pairs() && suits_pairs(job, kA) && suits_pairs(job, kB);
   return pairs ? Blocking::Kernel::pairs : Blocking::Kernel::tiles;
@@ -92,10 +107,22 @@ bool should_transpose(const Contraction& job) {
   return job.rows.step(kOut) < job.columns.step(kOut);
 }
 
+// Each sum then has the same terms in the same order as its mirror image, and so the same bits.
+bool is_symmetric(const Contraction& job) {
+  const auto are_alike = [](const AxisGroup& of_a, const AxisGroup& of_b) {
+    return std::ranges::equal(of_a, of_b, [](const Axis& x, const Axis& y) {
+      return x.length == y.length && x.strides[kA] == y.strides[kB];
+    });
+  };
+  return job.data[kA] == job.data[kB] && job.type_of(kA) == job.type_of(kB) && !job.conjugate[kA] &&
+         !job.conjugate[kB] && equals(job.beta, 0) && are_alike(job.batch, job.batch) &&
+         are_alike(job.rows, job.columns) && are_alike(job.depth, job.depth);
+}
+
 }  // namespace
 
 Blocking::Blocking(Contraction& job, int threads)
-    : total_size(std::max(item_size(job.dtype), 4)),
+    : total_size(job.dtype == PSM_BOOL ? 1 : std::max(item_size(job.dtype), 4)),
       panel(panel_bytes(kernels().vector_bytes) / total_size) {
   if (should_transpose(job)) job.transpose();
   const int64_t batch = job.batch.size, m = job.rows.size, n = job.columns.size;
@@ -107,20 +134,27 @@ Blocking::Blocking(Contraction& job, int threads)
   };
 
   kernel = choose_kernel(job, total_size);
+  const bool sweeps = kernel == Kernel::sweeps;
+  mirrors =
+      n >= kMinMirroredSide && k >= kMirrorSide && kMirrorSide % panel == 0 && is_symmetric(job);
   // A converted b is read back from the L1 cache, so its blocks are as deep as fit there.
   const bool converts_b = item_size(job.type_of(kB)) < total_size;
-  streams_b = m <= kThinSide / 2 && n > 2 * panel && !job.runs_along_depth(kB) &&
-              (converts_b || 1.0 * batch * k * n * total_size >= kMinStreamedBytes);
+  streams_b = sweeps || (m <= kThinSide / 2 && n > 2 * panel && !job.runs_along_depth(kB) &&
+                         (converts_b || 1.0 * batch * k * n * total_size >= kMinStreamedBytes));
+  const int64_t streamed_bytes = sweeps ? kSweptBytes : converts_b ? kBandBytes : 0;
   const int64_t streamed =
-      converts_b ? std::max(kBandBytes / (n * total_size) / 8 * 8, kStreamedDepth) : kStreamedDepth;
+      std::max<int64_t>(streamed_bytes / (n * total_size * kSweptTerms), 1) * kSweptTerms;
   depth = kernel == Kernel::dots    ? std::min<int64_t>(k, kMaxBlockSide)
           : kernel == Kernel::pairs ? even_step(k, 2 * kBlockDepth, 8)
                                     : even_step(k, streams_b ? streamed : kBlockDepth, 8);
-  const double work = batch * work_of(m, n, k);
+  const double work =
+      batch * work_of(m, n, job.dtype == PSM_BOOL ? std::min(k, kLikelyBoolTerms) : k);
   const int64_t most_pieces = std::clamp(work / kMinPieceWork, 1.0, 0x1p40);
-  const int64_t parts = std::min(
-      {most_pieces, k / kMinPartDepth, kMaxParts, kMaxPartialBytes / (batch * m * n * total_size)});
-  part_depth = round_up(divide_up(k, std::max<int64_t>(parts, 1)), depth);
+  // Sums of bools mostly end early, but those of each part would start again.
+  const int64_t most_parts = job.dtype == PSM_BOOL ? 1 : kMaxParts;
+  const int64_t parts = std::min({most_pieces, k / (sweeps ? kMinSweptPartDepth : kMinPartDepth),
+                                  most_parts, kMaxPartialBytes / (batch * m * n * total_size)});
+  part_depth = round_up(divide_up(k, std::bit_floor<uint64_t>(std::max<int64_t>(parts, 1))), depth);
 
   width = even_step(n, streams_b ? kMaxBlockSide : kBlockRowBytes / total_size, panel);
   height = even_step(m, kMaxHeight, kBandUnit);
@@ -132,7 +166,8 @@ Blocking::Blocking(Contraction& job, int threads)
                 : 1;
 
   // Cut the longer side further until the threads have equal shares, or many pieces each.
-  const int64_t wanted = std::min<int64_t>(threads, most_pieces);
+  const int64_t wanted = std::min<int64_t>(
+      threads * (mirrors && threads > 1 ? kMirroredPiecesPerThread : 1), most_pieces);
   const int64_t layers = divide_up(batch, members) * divide_up(k, part_depth);
   int64_t down = divide_up(m, height), across = divide_up(n, width);
   while (members == 1 && layers * down * across % wanted != 0 &&

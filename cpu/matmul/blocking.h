@@ -5,6 +5,9 @@
 
 namespace psm::cpu {
 
+// A result that mirrors is computed in whole squares of this side.
+inline constexpr int64_t kMirrorSide = 64;
+
 // Sizes count elements.
 struct Blocking {
   // May transpose `job`. `threads` affects nothing that could change a bit.
@@ -14,12 +17,14 @@ struct Blocking {
   int64_t panel;   // The columns of one panel of b.
 
   // These set the order of each sum: the kernel, and blocks of the depth within parts of it.
-  enum class Kernel { tiles, dots, pairs } kernel;
+  enum class Kernel { tiles, sweeps, dots, pairs } kernel;
   bool streams_b;  // A few rows of it at a time, so the sums are updated very often.
   int64_t depth, part_depth;
 
   // One piece, and the rows of it that are packed and finished at a time.
   int64_t members, height, width, band;
+  // Whether b is the transpose of a, so that the result above the diagonal is a copy of the rest.
+  bool mirrors;
 };
 
 }  // namespace psm::cpu

@@ -17,12 +17,19 @@ constexpr int64_t kDealtRows = 8;
 // Room for so many bytes, and for a kernel's last vector to reach past them.
 int64_t room(int64_t bytes) { return round_up(bytes, kLineBytes) + kLineBytes; }
 
+void prefetch_rows(Rows rows, Range some, int64_t first_byte, int64_t bytes) {
+  for (int64_t row = some.begin; row < some.end(); ++row) {
+    for (int64_t i = 0; i < bytes; i += kLineBytes) prefetch_line(rows[row] + first_byte + i);
+  }
+}
+
 }  // namespace
 
 Inputs::Inputs(const Contraction& job, const Blocking& blocking)
     : job_(job),
       blocking_(blocking),
       as_dots_(blocking.kernel == Blocking::Kernel::dots),
+      as_sweeps_(blocking.kernel == Blocking::Kernel::sweeps),
       as_pairs_(blocking.kernel == Blocking::Kernel::pairs),
       total_type_(item_size(job.dtype) < blocking.total_size ? PSM_FLOAT32 : job.dtype),
       a_(job, kA, job.rows, job.depth),
@@ -32,6 +39,14 @@ Inputs::Inputs(const Contraction& job, const Blocking& blocking)
           room(blocking.members * blocking.depth * blocking.total_size *
                (blocking.members > 1 ? blocking.width : round_up(blocking.width, blocking.panel)))),
       raw_bytes_(std::max(a_bytes_, b_bytes_) / 2) {}
+
+psm_dtype Inputs::type_for_kernel(Operand x) const {
+  const psm_dtype own = job_.type_of(x);
+  const psm_dtype widened = kind_of(own) == Kind::real ? PSM_FLOAT32 : PSM_INT32;
+  const bool is_narrow = own != PSM_BOOL && item_size(own) < 4;
+  return (x == kA ? as_dots_ : as_sweeps_) && is_narrow && widened == total_type_ ? own
+                                                                                  : total_type_;
+}
 
 void Inputs::pack(Operand x, const Block& block, Stack to, char* scratch) const {
   const View& view = x == kA ? a_ : b_;
@@ -77,13 +92,14 @@ void Inputs::load_b(Range members, Range depth, Range columns, char* scratch,
   const int64_t panel_bytes = blocking_.panel * blocking_.total_size;
   task.members = members.size, task.depth = steps(depth.size), task.columns = columns.size;
   task.panel_stride = panel_bytes, task.last_panel = {};
+  const bool in_panels = !as_dots_ && !as_sweeps_;
 
   char* const memory = scratch + a_bytes_;
   if (const auto own = is_ready(kB) ? b_.in_place(block) : std::nullopt) {
     const bool is_compact = rows * std::abs(own->first.stride) <= kMaxUncutBytes;
-    if (as_dots_ || is_compact || blocking_.height <= kMaxUnpackedRows) {
+    if (!in_panels || is_compact || blocking_.height <= kMaxUnpackedRows) {
       task.b = *own;
-      const int slack = as_dots_ ? 0 : -row_bytes & (kernels().vector_bytes - 1);
+      const int slack = !in_panels ? 0 : -row_bytes & (kernels().vector_bytes - 1);
       if (slack == 0 || b_.in_place(block, slack)) return;
       if (members.size == 1) {
         const int64_t rest = columns.size % blocking_.panel;
@@ -92,7 +108,7 @@ void Inputs::load_b(Range members, Range depth, Range columns, char* scratch,
       }
     }
   }
-  if (as_dots_ || row_bytes <= panel_bytes || rows * row_bytes <= kMaxUncutBytes ||
+  if (!in_panels || row_bytes <= panel_bytes || rows * row_bytes <= kMaxUncutBytes ||
       rows <= kDealtRows) {
     task.b = Stack::without_gaps(memory, rows, row_bytes);
     return pack(kB, block, task.b, scratch);
@@ -100,10 +116,16 @@ void Inputs::load_b(Range members, Range depth, Range columns, char* scratch,
 
   task.b = Stack::without_gaps(memory, rows, panel_bytes);
   task.panel_stride = rows * panel_bytes;
+  const std::optional<Stack> source = b_.in_place(block);
+  const int size = item_size(job_.type_of(kB));
   in_steps(depth, job_.runs_along_depth(kB) ? depth.size : kDealtRows, [&](Range terms) {
     Stack to = task.b;
     to.first.data += steps(terms.begin - depth.begin) * panel_bytes;
     in_steps(columns, blocking_.panel, [&](Range panel) {
+      if (source) {  // The processor does not foresee the next rows, which are far apart.
+        prefetch_rows(source->first, {terms.end() - depth.begin, kDealtRows},
+                      (panel.begin - columns.begin) * size, panel.size * size);
+      }
       pack(kB, {members, terms, panel}, to, scratch);
       to.first.data += task.panel_stride;
     });

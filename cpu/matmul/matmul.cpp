@@ -27,6 +27,12 @@ class Schedule {
         block_bytes_(bytes_of(blocking.height)) {}
 
   void run() const {
+    multiply_all();
+    if (blocking_.mirrors) mirror();
+  }
+
+ private:
+  void multiply_all() const {
     if (parts_ == 1)
       return parallel_for(blocks_, [&](int64_t i) { multiply(block_at(i), 0, nullptr); });
     const Buffer partials = allocate(parts_ * blocks_ * block_bytes_);
@@ -43,7 +49,26 @@ class Schedule {
     });
   }
 
- private:
+  // Copies the squares below the diagonal to their places above it.
+  void mirror() const {
+    const View transposed(job_, kOut, job_.columns, job_.rows);
+    const int64_t side = job_.rows.size, bands = divide_up(side, kMirrorSide);
+    parallel_for(job_.batch.size * bands, [&](int64_t i) {
+      const int64_t left = i % bands * kMirrorSide, top = left + kMirrorSide;
+      char* const scratch = thread_scratch(kMirrorSide * kMirrorSide * item_size(job_.dtype));
+      in_steps({top, side - top}, kMirrorSide, [&](Range rows) {
+        const Block square{{i / bands, 1}, rows, {left, kMirrorSide}};
+        transposed.write(square, out_.packed(square, scratch));
+      });
+    });
+  }
+
+  // How many of a block's columns are computed in rows that end at `bottom`.
+  int64_t columns_wanted(const Block& block, int64_t bottom) const {
+    if (!blocking_.mirrors) return block.columns.size;
+    return std::min(block.columns.size, round_up(bottom, kMirrorSide) - block.columns.begin);
+  }
+
   static int64_t size_of(const Block& block) {
     return block.members.size * block.rows.size * block.columns.size;
   }
@@ -63,6 +88,7 @@ class Schedule {
 
   // Sums go to `partial` if it is given; else straight to `out` if they can, or through scratch.
   void multiply(const Block& block, int64_t part, char* partial) const {
+    if (columns_wanted(block, block.rows.end()) <= 0) return;
     const int64_t begin = part * blocking_.part_depth;
     const Range terms{begin, std::min(blocking_.part_depth, job_.depth.size - begin)};
     const bool is_deep = terms.size > blocking_.depth;
@@ -81,20 +107,27 @@ class Schedule {
 
     DenseTask task;
     task.conjugate_a = job_.conjugate[kA], task.conjugate_b = job_.conjugate[kB];
-    in_steps(terms, blocking_.depth, [&](Range depth) {
+    bool are_all_true = false;
+    for (Range depth{begin, 0}; depth.end() < terms.end();) {
+      // More terms change no bool that is true; the last block is there to finish them.
+      depth.begin = are_all_true ? std::max(depth.end(), terms.end() - 1) : depth.end();
+      depth.size = std::min(blocking_.depth, terms.end() - depth.begin);
+      are_all_true = job_.dtype == PSM_BOOL;
       inputs_.load_b(block.members, depth, block.columns, packing, task);
       task.adds = depth.begin > terms.begin;
       in_steps(block.rows, blocking_.band, [&](Range rows) {
+        task.columns = columns_wanted(block, rows.end());
+        if (task.columns <= 0) return;
         inputs_.load_a(block.members, rows, depth, packing, task);
         task.to = sums;
         // Sums that are finished at once all use the same scratch.
         if (is_deep || !finishes) task.to.first.data = sums.first[rows.begin - block.rows.begin];
-        run_kernel(task);
+        are_all_true &= run_kernel(task);
         if (finishes && depth.end() == terms.end()) {
           finish({block.members, rows, block.columns}, task.to.first.data, old);
         }
       });
-    });
+    }
     if (terms.size > 0) return;
     in_steps(block.rows, blocking_.band, [&](Range rows) {
       memset(totals, 0, band_bytes_);
@@ -102,15 +135,18 @@ class Schedule {
     });
   }
 
-  void run_kernel(const DenseTask& task) const {
-    switch (blocking_.kernel) {
-      case Blocking::Kernel::tiles:
-        return kernels().multiply_dense(job_.dtype, task);
-      case Blocking::Kernel::dots:
-        return kernels().multiply_dots(job_.dtype, task);
-      case Blocking::Kernel::pairs:
-        return kernels().multiply_pairs(task);
+  // Returns whether the sums are bools, and all true.
+  bool run_kernel(const DenseTask& task) const {
+    using enum Blocking::Kernel;
+    const Blocking::Kernel kernel = blocking_.kernel;
+    if (job_.dtype == PSM_BOOL) {
+      return (kernel == dots ? kernels().multiply_bool_dots : kernels().multiply_bool_panels)(task);
     }
+    if (kernel == tiles) kernels().multiply_dense(job_.dtype, task);
+    if (kernel == sweeps) kernels().multiply_sweeps(inputs_.type_for_kernel(kB), task);
+    if (kernel == dots) kernels().multiply_dots(inputs_.type_for_kernel(kA), task);
+    if (kernel == pairs) kernels().multiply_pairs(task);
+    return false;
   }
 
   // Scales and rounds contiguous sums in place, and writes them. `old` is room for as many.

@@ -107,6 +107,19 @@ PSM_INLINE void change_lanes(char* place, uint64_t lanes, const Change& change) 
 #endif
 }
 
+template <class V>
+PSM_INLINE bool has_set_bit(V v) {
+  static_assert(sizeof v == kVectorBytes);
+#if defined(__AVX512F__)
+  return _mm512_test_epi64_mask(__m512i(v), __m512i(v)) != 0;
+#elif defined(__AVX2__)
+  return !_mm256_testz_si256(__m256i(v), __m256i(v));
+#else
+  const auto words = Vector<uint64_t, 2>(v);
+  return (words[0] | words[1]) != 0;
+#endif
+}
+
 // Bit i tells whether word i of 64 has a bit set.
 template <int Size>
 PSM_INLINE uint64_t nonzero_words(const char* words) {
