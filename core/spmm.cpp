@@ -11,9 +11,11 @@ namespace psm {
 namespace {
 
 // A batch is laid side by side as one wide product, at the price of two copies, if its members are
-// narrower than a cache line, or too small to be worth a kernel launch or the thread pool each.
-constexpr int64_t kMinBatchMemberBytes = 64;
+// narrow, or too small to be worth a kernel launch or the thread pool each.
+constexpr int64_t kMinBatchMemberBytesCpu = 32, kMinBatchMemberBytesGpu = 64;
 constexpr int64_t kMinBatchMemberWorkCpu = 1 << 18, kMinBatchMemberWorkGpu = 1 << 23;
+// On the CPU, copying a narrow row costs as much as this many entries gain.
+constexpr int64_t kCopiedLineWorkCpu = 2;
 
 // Whether the contracted axis of `b` is its last.
 bool contracts_last(const psm_spmm_options& options) {
@@ -96,8 +98,11 @@ bool should_widen(const Queue& queue, const SparseShape& a, const psm_array& b,
   if (b.ndim == 2) return false;
   if (fold_axes(b, out, b.ndim - 2).count == 1) return !in_place;
   const int64_t n = b.shape[b.ndim - 1];
-  const int64_t least = queue.device == PSM_CPU ? kMinBatchMemberWorkCpu : kMinBatchMemberWorkGpu;
-  return n * item_size(dtype) < kMinBatchMemberBytes || a.nnz + a.rows + a.columns < least / n;
+  const int64_t bytes = n * item_size(dtype), lines = a.rows + a.columns;
+  if (queue.device != PSM_CPU)
+    return bytes < kMinBatchMemberBytesGpu || a.nnz + lines < kMinBatchMemberWorkGpu / n;
+  return (bytes < kMinBatchMemberBytesCpu && a.nnz > kCopiedLineWorkCpu * lines) ||
+         a.nnz + lines < kMinBatchMemberWorkCpu / n;
 }
 
 // One product for each member of the batch, or one for all whose columns line up in memory.

@@ -50,6 +50,18 @@ Faults check(const Structure& a) {
           first_outside(a.minor, a.nnz, 0, a.minor_extent())};
 }
 
+bool has_unpredictable_lines(const Structure& a, int64_t mean_length) {
+  constexpr int64_t kMinLines = 1 << 15, kSamples = 256, kMinChanges = kSamples / 4;
+  const int64_t lines = a.major_extent();
+  if (lines < kMinLines || a.nnz > lines * mean_length) return false;
+  int64_t changes = 0;
+  for (int64_t i = 0; i < kSamples; ++i) {
+    const int64_t line = sample_position(i, lines - 1);
+    changes += a.major[line + 1] - a.major[line] != a.major[line + 2] - a.major[line + 1];
+  }
+  return changes >= kMinChanges;
+}
+
 EntryReader::EntryReader(const Structure& a, int64_t begin, int64_t end)
     : first(begin), a_(a), end_(end), line_(line_of(a, begin)) {}
 

@@ -26,6 +26,10 @@ inline int64_t sample_position(uint64_t i, uint64_t count) {
   return static_cast<int64_t>(__uint128_t{i * 0x9e3779b97f4a7c15u} * count >> 64);
 }
 
+// Whether CSR or CSC has lines of at most `mean_length` entries on average, whose ends the
+// processor would fail to predict: they are irregular, and too many to learn.
+bool has_unpredictable_lines(const Structure& a, int64_t mean_length);
+
 // Cuts [0, extent) into ranges of about equal work, where each of `work` units falls on
 // place_of(unit). Returns where each range starts, and the last ends.
 template <class PlaceOf>

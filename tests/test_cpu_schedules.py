@@ -44,6 +44,7 @@ SCHEDULES = {
     "long row": with_long_row,
     "slabs": lambda rng: uniform(rng, 70, 3000, 0.5),
     "band with strays": banded_with_strays,
+    "unpredictable columns": lambda rng: drawn(rng, 900, 33_000, 40_000),
 }
 
 
@@ -63,7 +64,7 @@ def csr(request, rng):
 
 
 def widths_for(a):
-    return [n for n in WIDTHS if n * a.shape[0] < 2**20]
+    return [n for n in WIDTHS if n * max(a.shape) < 2**20]
 
 
 def before_guard_page(x):
@@ -109,7 +110,9 @@ def test_every_width_stays_inside_its_arrays(csr, rng, dtype):
 def test_bits_follow_neither_threads_nor_addresses(csr, rng, set_threads):
     csr.data = rng.standard_normal(csr.nnz, np.float32)
     operands = [psm.SparseMatrix(csr), csr, csr.tocsc()]
-    for n in [1, 8, 32, 100, 130, 1100][: 4 if csr.shape[0] > 2000 else None]:
+    for n in [1, 8, 32, 100, 130, 1100][
+        : 4 if max(csr.shape) > 4000 or csr.shape[0] > 2000 else None
+    ]:
         b = rng.standard_normal((csr.shape[1], n), np.float32)
         seen = set()
         for threads, offset in [(1, 0), (2, 16), (5, 4), (64, 0)]:
@@ -142,6 +145,23 @@ def test_gaps_in_diagonals_ignore_nan(rng, dtype):
     assert size < prepared.nbytes < 3 * size
     assert (prepared.with_values(2 * a.data) @ b[:, 1] == 2 * a @ b[:, 1]).all()
     assert (b.T @ prepared.T == (a @ b).T).all()
+
+
+@pytest.mark.parametrize("index_type", [np.int32, np.int64])
+@pytest.mark.parametrize("is_sorted", [True, False])
+def test_coo_with_short_rows(rng, set_threads, index_type, is_sorted):
+    rows, columns, shape = drawn(rng, 50_000, 3000, 90_000, row_skew=3)
+    order = np.arange(len(rows)) if is_sorted else rng.permutation(len(rows))
+    a = scipy.sparse.coo_array((rng.random(len(rows), np.float32), (rows, columns)), shape)
+    a.coords = rows[order].astype(index_type), columns[order].astype(index_type)
+    for n in 1, 3, 8, 40:
+        b = rng.random((3000, n), np.float32)
+        results = []
+        for threads in 1, 2, 5:
+            set_threads(threads)
+            results.append(psm.spmm(a, b))
+        np.testing.assert_allclose(results[0], a @ b.astype(float), rtol=1e-5)
+        assert all((result == results[0]).all() for result in results)
 
 
 @pytest.mark.parametrize("form", ["csr", "csc", "coo"])

@@ -10,14 +10,22 @@ namespace {
 
 constexpr int kMaxVectors = 8;
 
-template <class T, int N, int C>
+// A contiguous column with 32-bit indices has so little to do for an entry that its strides count.
+template <class T>
+bool is_plain_column(const ScatterTask& task) {
+  return task.totals.stride == sizeof(Lane<T>) && task.b.stride == sizeof(T) && !task.prefetch &&
+         !task.entries.a.major.wide && !task.entries.a.minor.wide;
+}
+
+template <class T, int N, int C, bool PlainColumn = false>
 [[gnu::noinline]] void scatter_strip(const ScatterTask& task, int64_t first, int64_t last) {
   using S = Stored<T>;
   using Part = Strip<Sum<T, N>, N, C>;
   const Sum<T, N> sum({});
   const S* const values = static_cast<const S*>(task.values);
-  const Rows totals{task.totals.data + first * sizeof(Lane<T>), task.totals.stride};
-  const Rows b{task.b.data + first * sizeof(S), task.b.stride};
+  const Rows totals{task.totals.data + first * sizeof(Lane<T>),
+                    PlainColumn ? int{sizeof(Lane<T>)} : task.totals.stride};
+  const Rows b{task.b.data + first * sizeof(S), PlainColumn ? int{sizeof(S)} : task.b.stride};
   const uint32_t low = task.rows.low, span = task.rows.high - low;
   uint8_t* const counts = task.counts;
 
@@ -37,8 +45,8 @@ template <class T, int N, int C>
     if (!std::is_same_v<Lane<T>, float> || PSM_SELDOM(row - low >= span)) return;
     if (PSM_SELDOM((counts[row - low] += count) < count)) task.carry(task.context, row);
   };
-  walk_lines<(C <= 2)>(
-      task.entries, task.prefetch, load_b, add,
+  walk_lines<(C <= 2), PlainColumn>(
+      task.entries, !PlainColumn && task.prefetch, load_b, add,
       [&](uint32_t row) { prefetch<sizeof(Part)>(totals[row]); }, tally);
 }
 
@@ -46,6 +54,9 @@ template <class T, int N, int C>
 
 void scatter(const Product& job, const ScatterTask& task) {
   dispatch_kernel_type(job.dtype, [&]<class T>(T) {
+    if constexpr (std::is_floating_point_v<T>) {
+      if (is_plain_column<T>(task)) return scatter_strip<T, 1, 1, true>(task, 0, 0);
+    }
     for_each_strip<T, kMaxVectors>(job.n, [&]<int N, int C>(int64_t first, int64_t last) {
       scatter_strip<T, N, C>(task, first, last);
     });

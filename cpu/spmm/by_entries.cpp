@@ -29,17 +29,27 @@ constexpr int64_t kChunk = 256;
 // Rows are cleared this many bytes ahead of need, so that the kernel has long runs between.
 constexpr int64_t kClearedBytes = 128 << 10;
 
+// The unpredicted ends of columns this short cost more than spelling out each entry's column does.
+constexpr int64_t kMaxSpelledLength = 16;
+
+// Finding the offsets of COO that is in row order costs more than shorter rows gain by them.
+constexpr int64_t kMinGroupedLength = 3;
+// With wider rows of totals, memory outweighs both of these costs.
+constexpr int64_t kMaxCheapRowBytes = 32;
+
+Indices rows_of(const Structure& a) { return a.format == PSM_COO ? a.major : a.minor; }
+
 // Whether entries that are stored close together have close rows, but for a few strays. The band
 // need not follow the diagonal, as that of a block of a larger matrix does not.
 bool is_banded(const Structure& a) {
   constexpr int64_t kSamples = 64, kMaxStrays = 4;
-  if (a.format != PSM_CSC || a.nnz < 16 * kMinPieceWork) return false;
+  if (a.nnz < 16 * kMinPieceWork) return false;
   const int64_t span = a.nnz / kSamples;
   int64_t rows[kSamples], steps[kSamples];
   for (int64_t i = 0; i < kSamples; ++i) {
     const int64_t entry = i * span + sample_position(i, span / 2);
-    rows[i] = a.minor[entry];
-    steps[i] = std::abs(a.minor[entry + sample_position(i * i + 1, span / 2)] - rows[i]);
+    rows[i] = rows_of(a)[entry];
+    steps[i] = std::abs(rows_of(a)[entry + sample_position(i * i + 1, span / 2)] - rows[i]);
   }
   std::sort(rows, rows + kSamples);
   const int64_t middle_half = rows[kSamples * 3 / 4] - rows[kSamples / 4];
@@ -74,6 +84,8 @@ class Adder {
         totals_(totals),
         rows_(rows),
         prefetch_(prefetch),
+        spells_columns_(by_columns_.format == PSM_CSC && totals.stride <= kMaxCheapRowBytes &&
+                        has_unpredictable_lines(by_columns_, kMaxSpelledLength)),
         cleared_(rows.low),
         counts_(rows.high - rows.low),
         carries_(totals) {
@@ -83,17 +95,18 @@ class Adder {
   // Entries [begin, end), which have no row from `reach` on.
   void add(int64_t begin, int64_t end, int64_t reach) {
     clear_until(reach);
-    kernels().scatter(
-        sheet_.job,
-        {.entries = {by_columns_, begin, end, line_of(by_columns_, begin)},
-         .rows = rows_,
-         .values = sheet_.a.values,
-         .b = sheet_.b,
-         .totals = totals_,
-         .prefetch = prefetch_,
-         .counts = counts_.data(),
-         .carry = [](void* self, uint32_t row) { static_cast<Carries*>(self)->set_aside(row); },
-         .context = &carries_});
+    const Structure& a = by_columns_;
+    const char* const values = static_cast<const char*>(sheet_.a.values);
+    if (!spells_columns_) return scatter({a, begin, end, line_of(a, begin)}, values);
+    for (EntryReader batch(a, begin, end); batch.next();) {
+      const Structure pairs{PSM_COO,
+                            a.rows,
+                            a.columns,
+                            batch.count,
+                            {batch.major().data, false},
+                            a.minor + batch.first};
+      scatter({pairs, 0, batch.count, 0}, values + batch.first * item_size(sheet_.job.dtype));
+    }
   }
 
   void finish() {
@@ -102,6 +115,20 @@ class Adder {
   }
 
  private:
+  void scatter(const EntryRange& entries, const void* values) {
+    kernels().scatter(
+        sheet_.job,
+        {.entries = entries,
+         .rows = rows_,
+         .values = values,
+         .b = sheet_.b,
+         .totals = totals_,
+         .prefetch = prefetch_,
+         .counts = counts_.data(),
+         .carry = [](void* self, uint32_t row) { static_cast<Carries*>(self)->set_aside(row); },
+         .context = &carries_});
+  }
+
   // As late as possible, so that the rows are still in cache for their entries.
   void clear_until(int64_t row) {
     row = std::clamp(row, cleared_, rows_.high);
@@ -113,7 +140,7 @@ class Adder {
   Structure by_columns_;  // Its minor indices are the rows, for COO too.
   const Rows totals_;
   const Bounds rows_;
-  const bool prefetch_;
+  const bool prefetch_, spells_columns_;
   int64_t cleared_;
   std::vector<uint8_t> counts_;
   Carries carries_;
@@ -122,17 +149,21 @@ class Adder {
 void add_by_ranges(const Sheet& sheet, Rows totals) {
   const Structure& a = sheet.a.structure;
 
-  const int64_t width = divide_up(kChunk * a.columns, a.nnz), chunks = divide_up(a.columns, width);
-  const auto start_of = [&](int64_t chunk) { return a.major[std::min(chunk * width, a.columns)]; };
+  const int64_t lines = a.format == PSM_COO ? a.nnz : a.columns;
+  const int64_t width = divide_up(kChunk * lines, a.nnz), chunks = divide_up(lines, width);
+  const auto start_of = [&](int64_t chunk) {
+    const int64_t line = std::min(chunk * width, lines);
+    return a.format == PSM_COO ? line : a.major[line];
+  };
   std::vector<Bounds> bounds(chunks);
   parallel_ranges(chunks, kGrainBytes / sizeof(int32_t) * chunks / a.nnz,
                   [&](int64_t i, int64_t end) {
                     for (; i < end; ++i)
-                      bounds[i] = kernels().bounds(a.minor, start_of(i), start_of(i + 1));
+                      bounds[i] = kernels().bounds(rows_of(a), start_of(i), start_of(i + 1));
                   });
 
   const int64_t ranges = std::min<int64_t>(sheet.work() / (4 * kMinPieceWork), sheet.threads);
-  const auto cuts = balanced_cuts(ranges, a.rows, a.nnz, [&](int64_t e) { return a.minor[e]; });
+  const auto cuts = balanced_cuts(ranges, a.rows, a.nnz, [&](int64_t e) { return rows_of(a)[e]; });
   parallel_for(ranges, [&](int64_t range) {
     const Bounds rows{cuts[range], cuts[range + 1]};
     const auto reaches = [&](int64_t i) {
@@ -156,6 +187,11 @@ bool suits_entries(const Structure& a, const Product& job) {
   const int64_t bytes = job.n * total_size(job.dtype);
   return job.reduce == PSM_SUM &&
          (bytes <= kMaxRowBytes || (bytes <= kMaxBandedBytes && is_banded(a)));
+}
+
+bool prefers_entries(const Structure& a, const Product& job) {
+  return a.format == PSM_COO && job.reduce == PSM_SUM && a.nnz < kMinGroupedLength * a.rows &&
+         job.n * total_size(job.dtype) <= kMaxCheapRowBytes;
 }
 
 void multiply_by_entries(const Sheet& sheet) {

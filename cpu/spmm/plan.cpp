@@ -19,45 +19,32 @@ constexpr int64_t kMinTwinLength = 8;
 constexpr double kMinTwinShare = 0.4;
 
 // A row whose length the processor fails to predict costs as much as 15 narrow entries; visiting
-// rows by length avoids that, but upsets prefetching. So it is for rows that are short, irregular
-// and too many for the predictor to learn.
-constexpr int64_t kMinOrderedRows = 1 << 15, kMaxOrderedLength = 32;
-constexpr double kMinIrregularShare = 0.25;
+// rows by length avoids that, but upsets prefetching. So it is for rows that are this short.
+constexpr int64_t kMaxOrderedLength = 32;
 
 // With up to this many diagonals, a pass for each column of a column-major `b` and result costs
 // less than transposing both, however many columns there are.
 constexpr int64_t kMaxDiagonalsByColumn = 12;
 
-// The share of rows for which test(the row before, the row) holds.
-template <class Test>
-double sampled_share(const Structure& a, const Test& test) {
-  const Csr csr(a);
-  int64_t count = 0;
-  for (int64_t i = 0; i < kSamples; ++i) {
-    const int64_t row = sample_position(i, a.rows - 1);
-    count += test(csr.row(row), csr.row(row + 1));
-  }
-  return static_cast<double>(count) / kSamples;
-}
-
 std::vector<uint8_t> find_twins(const Structure& a) {
-  const auto are_twins = [](auto x, auto y) {
-    return x.size() >= kMinTwinLength && std::equal(x.begin(), x.end(), y.begin(), y.end());
-  };
-  if (a.rows < 2 || a.nnz < kMinPieceWork || sampled_share(a, are_twins) < kMinTwinShare) return {};
-  std::vector<uint8_t> twins(a.rows);
+  if (a.rows < 2 || a.nnz < kMinPieceWork) return {};
   const Csr csr(a);
+  const auto has_twin = [&](int64_t row) {
+    return csr.row(row).size() >= kMinTwinLength &&
+           std::ranges::equal(csr.row(row), csr.row(row + 1));
+  };
+  int64_t found = 0;
+  for (int64_t i = 0; i < kSamples; ++i) found += has_twin(sample_position(i, a.rows - 1));
+  if (found < kMinTwinShare * kSamples) return {};
+  std::vector<uint8_t> twins(a.rows);
   parallel_ranges(a.rows - 1, kGrainBytes / (a.nnz / a.rows + 1), [&](int64_t row, int64_t end) {
-    for (; row < end; ++row) twins[row + 1] = are_twins(csr.row(row), csr.row(row + 1));
+    for (; row < end; ++row) twins[row + 1] = has_twin(row);
   });
   return twins;
 }
 
 std::vector<uint8_t> order_by_length(const Structure& a) {
-  if (a.rows < kMinOrderedRows || a.nnz > a.rows * kMaxOrderedLength ||
-      sampled_share(a, [](auto x, auto y) { return x.size() != y.size(); }) < kMinIrregularShare) {
-    return {};
-  }
+  if (!has_unpredictable_lines(a, kMaxOrderedLength)) return {};
   std::vector<uint8_t> order(a.rows);
   const Csr csr(a);
   // Longer rows are rare, and can absorb a wrong prediction.

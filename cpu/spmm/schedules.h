@@ -86,6 +86,8 @@ void multiply_by_rows(const Sheet& sheet, const Aids& aids);
 void multiply_long_rows(const Sheet& sheet, std::span<const int64_t> rows);
 // For the products of CSC and COO that it suits.
 bool suits_entries(const Structure& a, const Product& job);
+// Whether it beats multiply_by_rows even for entries in row order.
+bool prefers_entries(const Structure& a, const Product& job);
 void multiply_by_entries(const Sheet& sheet);
 
 }  // namespace psm::cpu

@@ -76,7 +76,8 @@ void spmm(const SparseOperand& given, const Product& given_job) {
   Compaction used_rows;
   if (used_rows.apply(a.structure, false, job.b, job.n, job.dtype)) a.plan = nullptr;
   RowOrder row_order;
-  const bool in_place = row_order.apply_if_free(a.structure) || suits_entries(a.structure, job);
+  const bool in_place = prefers_entries(a.structure, job) || row_order.apply_if_free(a.structure) ||
+                        suits_entries(a.structure, job);
   in_place ? multiply_in_place(a, job) : multiply_by_slabs(a, job);
 }
 
