@@ -72,14 +72,21 @@ class Accelerated(Base):
             and max(self.shape) < 2**31
         )
 
+    def __matmul__(self, other: Any) -> Any:
+        # SciPy takes as long to reach those methods as a small product takes.
+        if type(other) is np.ndarray and 0 < other.ndim < 3 and other.shape[:1] == self.shape[1:]:
+            return (self._matmul_vector if other.ndim == 1 else self._matmul_multivector)(other)
+        return super().__matmul__(other)
+
     def _matmul_vector(self, other: Any) -> Any:
         return spmm(self, other) if self._suits(other) else super()._matmul_vector(other)
 
     def _matmul_multivector(self, other: Any) -> Any:
         if not self._suits(other):
             return super()._matmul_multivector(other)
-        row_bytes = other.shape[1] * np.promote_types(self.dtype, other.dtype).itemsize
-        in_place = self.format == "csr" or row_bytes <= MOST_BYTES_IN_PLACE
+        in_place = self.format == "csr" or (
+            other.shape[1] * np.promote_types(self.dtype, other.dtype).itemsize <= MOST_BYTES_IN_PLACE
+        )
         return spmm(self if in_place else self._prepared.of(self), other)
 
     @functools.cached_property
