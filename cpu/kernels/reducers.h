@@ -86,6 +86,29 @@ struct Largest {
   V scale, flip;
 };
 
+// Turns the sums of a mean, or the largest keys, into the reduction of each row.
+template <class T>
+PSM_INLINE void settle(const Product& job, int rows, Indices offsets, Lane<T>* totals) {
+  using L = Lane<T>;
+  const int64_t lanes = job.n * kParts<T>;
+  if constexpr (std::is_integral_v<T>) {
+    const Ordering ordering = job.ordering;
+    for (int64_t i = 0; i < rows * lanes; ++i) {
+      totals[i] = (totals[i] ^ L(ordering.flip)) >> ordering.shift;
+    }
+  } else if (job.reduce == PSM_MIN) {
+    for (int64_t i = 0; i < rows * lanes; ++i) totals[i] = -totals[i];
+  }
+  for (int row = 0; row < rows; ++row, totals += lanes) {
+    const int64_t length = offsets[row + 1] - offsets[row];
+    if (length == 0) {
+      memset(totals, 0, lanes * sizeof(L));
+    } else if (std::is_floating_point_v<L> && job.reduce == PSM_MEAN) {
+      for (int64_t i = 0; i < lanes; ++i) totals[i] /= static_cast<L>(length);
+    }
+  }
+}
+
 template <class T, int N, class Reducer>
 PSM_INLINE auto factor_at(const Reducer& reducer, const Stored<T>* values, int64_t i) {
   if constexpr (is_complex<T>) {
