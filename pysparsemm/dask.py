@@ -55,8 +55,10 @@ def prepare_block(block: Any) -> SparseMatrix:
 
 
 def multiply_block(a: Any, b: Any, adjoint_a: bool, device: str | None) -> Any:
-    """One term of the sum, along a new first axis."""
+    """One term of the sum, along a new first axis, or the whole of it from lists of one block."""
     with one_thread_each:
+        if isinstance(a, list):
+            return _products.spmm(a[0], b[0], adjoint_a=adjoint_a, device=device)
         return _products.spmm(a, b, adjoint_a=adjoint_a, device=device)[np.newaxis]
 
 
@@ -132,20 +134,21 @@ def spmm(a: Any, b: Any, *, adjoint_a: bool = False, device: str | None = None) 
     row_axis = max(b.ndim - 2, 0)
     b = b.rechunk({row_axis: a.chunks[0 if adjoint_a else 1]})
     batch, width = [str(axis) for axis in range(row_axis)], ["n"] if b.ndim > 1 else []
+    summed = ["k"] if b.numblocks[row_axis] > 1 else []
     terms = da.blockwise(
         functools.partial(multiply_block, adjoint_a=adjoint_a, device=device),
-        ("k", *batch, "m", *width),
+        (*summed, *batch, "m", *width),
         a,
         ("k", "m") if adjoint_a else ("m", "k"),
         b,
         (*batch, "k", *width),
-        adjust_chunks={"k": 1},
+        adjust_chunks=dict.fromkeys(summed, 1),
         align_arrays=False,
-        meta=np.empty((0,) * (b.ndim + 1), dtype),
+        meta=np.empty((0,) * (b.ndim + len(summed)), dtype),
         token="spmm",
     )
-    if terms.shape[0] == 1:
-        return terms[0]
+    if not summed:
+        return terms
     return da.reduction(
         terms,
         add_in_order,
