@@ -198,3 +198,18 @@ def test_tenths_in_columns_of_any_height(rows):
 def test_a_prepared_matrix_is_at_most_three_times_its_csr(csr):
     a = psm.SparseMatrix(csr)
     assert a.nbytes <= 3 * (csr.data.nbytes + csr.indices.nbytes + csr.indptr.nbytes)
+
+
+@pytest.mark.parametrize("form", ["csc", "coo"])
+def test_long_rows_of_a_band_of_short_columns(rng, set_threads, form):
+    """Their totals are set aside as they grow, at points that the threads must not move."""
+    columns = np.arange(60_000).repeat(rng.integers(4, size=60_000))
+    rows = columns // 1500 * (1000 if form == "coo" else 1) + rng.integers(3, size=len(columns))
+    a = scipy.sparse.coo_array((rng.random(len(rows), np.float32), (rows, columns))).asformat(form)
+    b = rng.random(a.shape[1], np.float32)
+    seen = set()
+    for threads in 1, 2, 3, 7:
+        set_threads(threads)
+        seen.add(psm.spmm(a, b).tobytes())
+    assert len(seen) == 1
+    np.testing.assert_allclose(psm.spmm(a, b), a @ b.astype(float), rtol=1e-6)

@@ -24,7 +24,7 @@ constexpr int64_t kMinPrefetchedBytes = 1 << 20;
 // With wider rows of totals, sorting the entries costs less than loading and storing a row for
 // each. The rows of a band stay in cache, and may be wider.
 constexpr int64_t kMaxRowBytes = 128, kMaxBandedBytes = kNarrowSheetBytes;
-// Whole columns of about this many entries have their rows bounded together.
+// About this many entries have their rows bounded together.
 constexpr int64_t kChunk = 256;
 // Rows are cleared this many bytes ahead of need, so that the kernel has long runs between.
 constexpr int64_t kClearedBytes = 128 << 10;
@@ -75,6 +75,11 @@ int64_t first_entry(const Structure& a, int64_t parts, int64_t part) {
                              [&](int64_t i) { return a.major[i] + kColumnWork * i >= work; })];
 }
 
+bool spells_columns(const Sheet& sheet) {
+  return sheet.a.structure.format == PSM_CSC && sheet.total_bytes() <= kMaxCheapRowBytes &&
+         has_unpredictable_lines(sheet.a.structure, kMaxSpelledLength);
+}
+
 // Sums into some rows of contiguous totals.
 class Adder {
  public:
@@ -84,8 +89,7 @@ class Adder {
         totals_(totals),
         rows_(rows),
         prefetch_(prefetch),
-        spells_columns_(by_columns_.format == PSM_CSC && totals.stride <= kMaxCheapRowBytes &&
-                        has_unpredictable_lines(by_columns_, kMaxSpelledLength)),
+        spells_columns_(spells_columns(sheet)),
         cleared_(rows.low),
         counts_(rows.high - rows.low),
         carries_(totals) {
@@ -96,16 +100,12 @@ class Adder {
   void add(int64_t begin, int64_t end, int64_t reach) {
     clear_until(reach);
     const Structure& a = by_columns_;
-    const char* const values = static_cast<const char*>(sheet_.a.values);
-    if (!spells_columns_) return scatter({a, begin, end, line_of(a, begin)}, values);
+    if (!spells_columns_) return scatter({a, begin, end, line_of(a, begin)});
     for (EntryReader batch(a, begin, end); batch.next();) {
-      const Structure pairs{PSM_COO,
-                            a.rows,
-                            a.columns,
-                            batch.count,
-                            {batch.major().data, false},
-                            a.minor + batch.first};
-      scatter({pairs, 0, batch.count, 0}, values + batch.first * item_size(sheet_.job.dtype));
+      // The entries keep their numbers, which decide when totals are set aside.
+      const int64_t stop = batch.first + batch.count;
+      const Indices columns = Indices{batch.major().data, false} + -batch.first;
+      scatter({{PSM_COO, a.rows, a.columns, stop, columns, a.minor}, batch.first, stop, 0});
     }
   }
 
@@ -115,12 +115,12 @@ class Adder {
   }
 
  private:
-  void scatter(const EntryRange& entries, const void* values) {
+  void scatter(const EntryRange& entries) {
     kernels().scatter(
         sheet_.job,
         {.entries = entries,
          .rows = rows_,
-         .values = values,
+         .values = sheet_.a.values,
          .b = sheet_.b,
          .totals = totals_,
          .prefetch = prefetch_,
@@ -149,11 +149,13 @@ class Adder {
 void add_by_ranges(const Sheet& sheet, Rows totals) {
   const Structure& a = sheet.a.structure;
 
-  const int64_t lines = a.format == PSM_COO ? a.nnz : a.columns;
+  // A chunk must not split what the kernel takes in one turn: a column, or else four entries.
+  const bool by_entry = a.format == PSM_COO || spells_columns(sheet);
+  const int64_t lines = by_entry ? a.nnz : a.columns;
   const int64_t width = divide_up(kChunk * lines, a.nnz), chunks = divide_up(lines, width);
   const auto start_of = [&](int64_t chunk) {
     const int64_t line = std::min(chunk * width, lines);
-    return a.format == PSM_COO ? line : a.major[line];
+    return by_entry ? line : a.major[line];
   };
   std::vector<Bounds> bounds(chunks);
   parallel_ranges(chunks, kGrainBytes / sizeof(int32_t) * chunks / a.nnz,
