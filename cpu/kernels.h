@@ -72,6 +72,8 @@ struct RowsTask {
   const void* values;
   int64_t lookahead;  // How many columns may be read to prefetch `b`; 0 for no prefetching.
   Rows b, initial, to;
+  bool streams =
+      false;  // Whether `to` is of whole cache lines that are best kept out of the cache.
 };
 
 // Whether sums of a type have kernels for twins. Meshes seldom have the other types.

@@ -213,3 +213,11 @@ def test_long_rows_of_a_band_of_short_columns(rng, set_threads, form):
         seen.add(psm.spmm(a, b).tobytes())
     assert len(seen) == 1
     np.testing.assert_allclose(psm.spmm(a, b), a @ b.astype(float), rtol=1e-6)
+
+
+@pytest.mark.parametrize(("dtype", "n"), [(np.float32, 144), (np.complex128, 36), (np.int64, 72)])
+def test_a_result_that_is_stored_past_the_cache(rng, dtype, n):
+    rows, columns, shape = drawn(rng, 45_000, 2000, 60_000, row_skew=8)
+    a = scipy.sparse.csr_array((small_integers(rng, len(rows)), (rows, columns)), shape, dtype)
+    b = small_integers(rng, (2000, n)).astype(dtype)
+    assert all((psm.spmm(operand, b) == a @ b).all() for operand in (a, psm.SparseMatrix(a)))

@@ -179,6 +179,11 @@ struct Strip {
     PSM_UNROLL
     for (int c = 0; c < C; ++c) write(to + start(c, last), vectors[c]);
   }
+
+  PSM_INLINE void stream_to(void* to) const {
+    PSM_UNROLL
+    for (int c = 0; c < C; ++c) stream(static_cast<typename Reducer::V*>(to) + c, vectors[c]);
+  }
 };
 
 // Calls visit<T, Reducer>() for the job's type and reducer.

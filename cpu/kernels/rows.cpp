@@ -118,9 +118,14 @@ template <class T, class Reducer, int N, int C, int R>
         totals.join(chain.reducer,
                     totals.at(reinterpret_cast<Lane<T>*>(task.initial[row + r]), last));
       }
-      totals.store(reinterpret_cast<Lane<T>*>(task.to[row + r]), last);
+      if (N == kLanes<Lane<T>> && PSM_SELDOM(task.streams)) {
+        totals.stream_to(task.to[row + r]);
+      } else {
+        totals.store(reinterpret_cast<Lane<T>*>(task.to[row + r]), last);
+      }
     }
   }
+  if (task.streams) finish_streaming();
   return count;
 }
 

@@ -152,6 +152,7 @@ class RowProduct {
       }
       RowsTask task = task_for(first, static_cast<int>(stop - first));
       task.to = direct_ ? output_.rows(first) : Rows{scratch, sheet_.total_bytes()};
+      task.streams = output_.streams();
       if (adds_) task.initial = task.to;
       if (twins_) {
         multiply_twins(task, twins_ + first);

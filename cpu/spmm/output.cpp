@@ -12,6 +12,11 @@ Output::Output(int64_t rows, const Product& job) : job_(job) {
   plain_ = unscaled && equals(job_.beta, 0);
   adds_ = unscaled && equals(job_.beta, 1) && !out.has_gaps();
   direct_ = plain_ && !out.has_gaps();
+  // A larger result would not stay in the last-level cache, so fetching its lines is wasted.
+  constexpr int64_t kMinStreamedBytes = 24 << 20;
+  streams_ =
+      direct_ && rows * out_.row_stride >= kMinStreamedBytes &&
+      (reinterpret_cast<intptr_t>(out_.data) | out_.row_stride | out.row_bytes()) % kLineBytes == 0;
   const int64_t fitting = kBlockBytes / (job.n * total_size(job.dtype));
   block_rows_ = std::bit_floor<unsigned>(std::clamp<int64_t>(fitting, 1, kMaxTaskRows));
 }

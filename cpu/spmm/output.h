@@ -21,6 +21,8 @@ class Output {
   bool direct() const { return direct_; }
   // Whether they are once joined with those rows.
   bool adds() const { return adds_; }
+  // Whether they should store them past the cache.
+  bool streams() const { return streams_; }
   Rows rows(int64_t first) const { return {out_.data + first * out_.row_stride, out_.row_stride}; }
   int block_rows() const { return block_rows_; }
 
@@ -31,7 +33,7 @@ class Output {
  private:
   const Product& job_;
   Grid out_;
-  bool plain_, direct_, adds_;
+  bool plain_, direct_, adds_, streams_;
   int block_rows_;
 };
 

@@ -75,6 +75,24 @@ PSM_INLINE void write(void* to, V v) {
   memcpy(to, &v, sizeof v);
 }
 
+// Writes an aligned vector without first fetching its cache line. Other threads see it only after
+// finish_streaming().
+template <class V>
+PSM_INLINE void stream(void* to, V v) {
+#if defined(__AVX512F__)
+  if constexpr (sizeof v == 64) return _mm512_stream_si512(static_cast<__m512i*>(to), __m512i(v));
+#elif defined(__AVX2__)
+  if constexpr (sizeof v == 32) return _mm256_stream_si256(static_cast<__m256i*>(to), __m256i(v));
+#endif
+  write(to, v);
+}
+
+PSM_INLINE void finish_streaming() {
+#ifdef __AVX2__
+  _mm_sfence();
+#endif
+}
+
 template <int N, class L>
 PSM_INLINE Vector<L, N> splat(L x) {
   return x - Vector<L, N>{};  // Unlike adding 0, this keeps -0, and so compiles to nothing.
