@@ -26,6 +26,9 @@ constexpr int64_t kLeadBytes = 16 << 10;
 // Up to this many terms of narrow columns, starting each member costs more than regrouping them.
 constexpr int64_t kMaxRegroupedTerms = 4;
 
+// Results that are stored transposed, and have few terms each, go in blocks that are narrow enough
+// to fill whole cache lines. Threads would otherwise fight over every line.
+constexpr int64_t kTransposedColumns = 64, kMaxTransposedTerms = 16;
 // The first look at bools takes so many terms, and each further one kLookGrowth times as many.
 constexpr int64_t kFirstLookTerms = 64, kLookGrowth = 8;
 // More rows than this are too many to look at before threads take part.
@@ -106,13 +109,19 @@ bool needs_no_parts(const Reduction& job, int64_t terms) {
       job, {job.from, job.width(), job.width_stride(), terms, job.term_stride, 1, totals});
 }
 
+bool transposes_results(const Reduction& job) {
+  const int last = job.kept.count - 1;
+  return last > 0 && job.terms <= kMaxTransposedTerms &&
+         std::abs(job.kept[last - 1].strides[kTo]) < std::abs(job.kept[last].strides[kTo]);
+}
+
 // A block is a strip of the last kept axis, if that holds columns, times a batch from the one
 // before.
 struct Blocks {
   explicit Blocks(const Reduction& job)
       : outer_axes(job.kept.count - 1 - has_columns(job)),
         width(has_columns(job) ? job.width() : 1),
-        columns(std::min(width, kBlockResults)),
+        columns(std::min(width, transposes_results(job) ? kTransposedColumns : kBlockResults)),
         strips(divide_up(width, columns)),
         row_bytes(columns * item_size(job.how.from)),
         to_stride(has_columns(job) ? job.kept.inner().strides[kTo] : item_size(job.how.to)) {

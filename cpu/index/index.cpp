@@ -91,7 +91,8 @@ void deal_out(const Indexing& job) {
   const auto work = selects                                ? select_slices
                     : job.operation == IndexOperation::add ? add_slices
                                                            : write_slices;
-  const int64_t runs = position_count(job.slice, job.slice.count - 1) * pieces_per_run(job);
+  const int64_t uncut_runs = position_count(job.slice, job.slice.count - 1);
+  const int64_t runs = uncut_runs * pieces_per_run(job);
   const int64_t entry_bytes = job.slice.size * item_size(job.dtype) + runs * kEntryBytes;
   const Share all{job, 0, job.count, 0, job.extent, 0, runs};
   if (static_cast<double>(job.count) * entry_bytes < 2 * kGrainBytes) {
@@ -101,7 +102,8 @@ void deal_out(const Indexing& job) {
   const int64_t threads =
       std::min<double>(static_cast<double>(job.count) * entry_bytes / kGrainBytes, thread_count());
 
-  if (runs >= kMinRunsPerThread * threads || runs % threads == 0) {
+  // With only a few pieces of one run each, threads would prefetch one another's cache lines.
+  if (runs >= kMinRunsPerThread * threads || uncut_runs % threads == 0) {
     return parallel_for(threads, [&](int64_t i) {
       Share own = all;
       own.first_run = share(runs, threads, i), own.end_run = share(runs, threads, i + 1);

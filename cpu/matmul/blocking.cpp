@@ -45,6 +45,9 @@ constexpr int64_t kBandBytes = 32 << 10;
 // Work counts bytes of sums multiplied, plus kMoveCost for each byte read or written. This much
 // takes a few microseconds, which repays handing it to a thread.
 constexpr int64_t kMinPieceWork = 2 << 20, kMoveCost = 8;
+// Threads that share a row of the result fight over cache lines, which costs about as much as if
+// each read this many more bytes of b.
+constexpr int64_t kSharedRowBytes = 4096;
 // The depth is split only into long parts, whose sums together are small enough to stay in cache.
 constexpr int64_t kMinPartDepth = 1024, kMaxParts = 256, kMaxPartialBytes = 1 << 20;
 // Whole rows of b are read faster than pieces of them, so sweeps are split sooner.
@@ -150,6 +153,7 @@ Blocking::Blocking(Contraction& job, int threads)
   const double work =
       batch * work_of(m, n, job.dtype == PSM_BOOL ? std::min(k, kLikelyBoolTerms) : k);
   const int64_t most_pieces = std::clamp(work / kMinPieceWork, 1.0, 0x1p40);
+  is_shared = most_pieces > 1;
   // Sums of bools mostly end early, but those of each part would start again.
   const int64_t most_parts = job.dtype == PSM_BOOL ? 1 : kMaxParts;
   const int64_t parts = std::min({most_pieces, k / (sweeps ? kMinSweptPartDepth : kMinPartDepth),
@@ -173,7 +177,8 @@ Blocking::Blocking(Contraction& job, int threads)
   while (members == 1 && layers * down * across % wanted != 0 &&
          layers * down * across < 4 * wanted) {
     const bool can_narrow = width > panel, can_lower = height > kBandUnit / 2;
-    if (can_narrow && (width >= height || !can_lower)) {
+    const bool is_b_small = k * width * total_size <= kSharedRowBytes * height;
+    if (can_narrow && ((width >= height && !is_b_small) || !can_lower)) {
       width = std::min(round_up(divide_up(n, across + 1), panel), (width - 1) / panel * panel);
     } else if (can_lower) {
       height = std::min(round_up(divide_up(m, down + 1), 2), height - 1);

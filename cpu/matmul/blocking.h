@@ -23,6 +23,7 @@ struct Blocking {
 
   // One piece, and the rows of it that are packed and finished at a time.
   int64_t members, height, width, band;
+  bool is_shared;  // Whether there is enough work for several threads.
   // Whether b is the transpose of a, so that the result above the diagonal is a copy of the rest.
   bool mirrors;
 };

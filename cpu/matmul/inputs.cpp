@@ -13,6 +13,8 @@ constexpr int64_t kMaxUncutBytes = 32 << 10;
 constexpr int64_t kCacheWays = 8;
 // Rows of b that are dealt out to the panels at a time, so that they are read nearly in order.
 constexpr int64_t kDealtRows = 8;
+// Of short rows there are more, up to this size, to repay working out their places.
+constexpr int64_t kDealtBytes = 16 << 10;
 
 // Room for so many bytes, and for a kernel's last vector to reach past them.
 int64_t room(int64_t bytes) { return round_up(bytes, kLineBytes) + kLineBytes; }
@@ -118,12 +120,13 @@ void Inputs::load_b(Range members, Range depth, Range columns, char* scratch,
   task.panel_stride = rows * panel_bytes;
   const std::optional<Stack> source = b_.in_place(block);
   const int size = item_size(job_.type_of(kB));
-  in_steps(depth, job_.runs_along_depth(kB) ? depth.size : kDealtRows, [&](Range terms) {
+  const int64_t dealt = round_up(divide_up(kDealtBytes, row_bytes), kDealtRows);
+  in_steps(depth, job_.runs_along_depth(kB) ? depth.size : dealt, [&](Range terms) {
     Stack to = task.b;
     to.first.data += steps(terms.begin - depth.begin) * panel_bytes;
     in_steps(columns, blocking_.panel, [&](Range panel) {
       if (source) {  // The processor does not foresee the next rows, which are far apart.
-        prefetch_rows(source->first, {terms.end() - depth.begin, kDealtRows},
+        prefetch_rows(source->first, {terms.end() - depth.begin, terms.size},
                       (panel.begin - columns.begin) * size, panel.size * size);
       }
       pack(kB, {members, terms, panel}, to, scratch);

@@ -33,8 +33,13 @@ class Schedule {
 
  private:
   void multiply_all() const {
-    if (parts_ == 1)
-      return parallel_for(blocks_, [&](int64_t i) { multiply(block_at(i), 0, nullptr); });
+    if (parts_ == 1) {
+      return parallel_ranges(blocks_, blocking_.is_shared ? 1 : blocks_,
+                             [&](int64_t begin, int64_t end) {
+                               for (int64_t i = begin; i < end; ++i)
+                                 multiply(block_at(i), 0, nullptr);
+                             });
+    }
     const Buffer partials = allocate(parts_ * blocks_ * block_bytes_);
     const auto partial = [&](int64_t piece) { return partials->as<char>() + piece * block_bytes_; };
     parallel_for(parts_ * blocks_, [&](int64_t piece) {
