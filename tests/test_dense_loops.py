@@ -98,7 +98,7 @@ def test_reductions_with_gaps(place, dtype, shape):
 @pytest.mark.parametrize("name", indexings.NAMES)
 def test_slices_of_many_runs(place, set_threads, name, dtype):
     rng = np.random.default_rng(0)
-    for shape, axis, count in ((9001, 8), 1, 3), ((1500, 5, 3), 1, 6), ((300, 1100), 0, 200):
+    for shape, axis, count in ((9001, 8), 1, 3), ((1500, 5, 3), 1, 6), ((30, 17_000), 0, 20):
         x = random_array(rng, shape, dtype)
         source = random_array(rng, indexings.with_length(shape, axis, count), dtype)
         index = rng.integers(-shape[axis], shape[axis], count)

@@ -12,8 +12,8 @@
 
 namespace psm::cpu {
 
-// Longer runs are cut, so that a run's totals, or the value to fill it with, stay in the L1 cache.
-inline constexpr int64_t kMaxRunBytes = 4096;
+// Longer runs are cut, so that a run's totals, or the value to fill it with, fit the L1 cache.
+inline constexpr int64_t kMaxRunBytes = 16 << 10;
 // Entries picked at a time, whose lists stay in the L1 cache.
 inline constexpr int64_t kBatchEntries = 1024;
 
