@@ -205,3 +205,10 @@ def test_a_product_with_its_own_transpose_has_the_bits_of_any_other(set_threads,
         out = np.ones_like(expected)
         assert psm.matmul(x.mT, x, alpha=3, out=out).tobytes() == expected.tobytes()
     expect(np.matmul, x.mT, x).check(psm.matmul(x.mT, x))
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32, np.complex128])
+def test_reductions_whose_results_are_transposed(place, dtype):
+    x = np.random.default_rng(0).integers(0, 9, (37, 5, 333)).astype(dtype)
+    for form, axis in itertools.product([x.T, x.transpose(2, 0, 1), x[::-1].T], range(3)):
+        assert_same(place.call(psm.sum, place.put(form), axis=axis), form.sum(axis))

@@ -1,6 +1,7 @@
 // How a dense product is cut into pieces for threads, and those into blocks for the caches.
 #pragma once
 
+#include "cpu/matmul/choice.h"
 #include "cpu/matmul/view.h"
 
 namespace psm::cpu {
@@ -10,22 +11,26 @@ inline constexpr int64_t kMirrorSide = 64;
 
 // Sizes count elements.
 struct Blocking {
-  // May transpose `job`. `threads` affects nothing that could change a bit.
-  Blocking(Contraction& job, int threads);
+  // `threads` affects nothing that could change a bit.
+  Blocking(const Contraction& job, int threads);
 
   int total_size;  // The bytes of an element's accumulator.
   int64_t panel;   // The columns of one panel of b.
 
   // These set the order of each sum: the kernel, and blocks of the depth within parts of it.
-  enum class Kernel { tiles, sweeps, dots, pairs } kernel;
+  DenseKernel kernel;
   bool streams_b;  // A few rows of it at a time, so the sums are updated very often.
   int64_t depth, part_depth;
 
   // One piece, and the rows of it that are packed and finished at a time.
   int64_t members, height, width, band;
   bool is_shared;  // Whether there is enough work for several threads.
-  // Whether b is the transpose of a, so that the result above the diagonal is a copy of the rest.
-  bool mirrors;
+  bool mirrors;    // Whether the result above the diagonal is copied from the rest.
+
+ private:
+  void cut_depth(const Contraction& job, int64_t most_pieces);
+  void cut_result(const Contraction& job);
+  void cut_for_threads(const Contraction& job, int64_t wanted);
 };
 
 }  // namespace psm::cpu

@@ -30,9 +30,9 @@ void prefetch_rows(Rows rows, Range some, int64_t first_byte, int64_t bytes) {
 Inputs::Inputs(const Contraction& job, const Blocking& blocking)
     : job_(job),
       blocking_(blocking),
-      as_dots_(blocking.kernel == Blocking::Kernel::dots),
-      as_sweeps_(blocking.kernel == Blocking::Kernel::sweeps),
-      as_pairs_(blocking.kernel == Blocking::Kernel::pairs),
+      as_dots_(blocking.kernel == DenseKernel::dots),
+      as_sweeps_(blocking.kernel == DenseKernel::sweeps),
+      as_pairs_(blocking.kernel == DenseKernel::pairs),
       total_type_(item_size(job.dtype) < blocking.total_size ? PSM_FLOAT32 : job.dtype),
       a_(job, kA, job.rows, job.depth),
       b_(job, kB, as_dots_ ? job.columns : job.depth, as_dots_ ? job.depth : job.columns),
@@ -70,7 +70,7 @@ void Inputs::load_a(Range members, Range rows, Range depth, char* scratch, Dense
   task.rows = rows.size, task.a_step = blocking_.total_size;
   const bool stays_cached =
       depth.size <= kCacheWays || depth.size * std::abs(a_.step()) <= kMaxUncutBytes;
-  if (blocking_.kernel == Blocking::Kernel::tiles && is_ready(kA) && stays_cached) {
+  if (blocking_.kernel == DenseKernel::tiles && is_ready(kA) && stays_cached) {
     if (const auto own = a_.evenly_spaced(block)) {
       task.a = *own, task.a_step = a_.step();
       return;

@@ -142,8 +142,8 @@ class Schedule {
 
   // Returns whether the sums are bools, and all true.
   bool run_kernel(const DenseTask& task) const {
-    using enum Blocking::Kernel;
-    const Blocking::Kernel kernel = blocking_.kernel;
+    using enum DenseKernel;
+    const DenseKernel kernel = blocking_.kernel;
     if (job_.dtype == PSM_BOOL) {
       return (kernel == dots ? kernels().multiply_bool_dots : kernels().multiply_bool_panels)(task);
     }
@@ -175,6 +175,7 @@ class Schedule {
 
 void matmul(const Contraction& given) {
   Contraction job = given;
+  if (should_transpose(job)) job.transpose();
   const Blocking blocking(job, thread_count());
   Schedule(job, blocking).run();
 }
