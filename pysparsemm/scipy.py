@@ -84,10 +84,10 @@ class Accelerated(Base):
     def _matmul_multivector(self, other: Any) -> Any:
         if not self._suits(other):
             return super()._matmul_multivector(other)
-        in_place = self.format == "csr" or (
-            other.shape[1] * np.promote_types(self.dtype, other.dtype).itemsize <= MOST_BYTES_IN_PLACE
-        )
-        return spmm(self if in_place else self._prepared.of(self), other)
+        if self.format == "csr":
+            return spmm(self, other)
+        row_bytes = other.shape[1] * np.promote_types(self.dtype, other.dtype).itemsize
+        return spmm(self if row_bytes <= MOST_BYTES_IN_PLACE else self._prepared.of(self), other)
 
     @functools.cached_property
     def _prepared(self) -> PreparedCopy:
