@@ -96,7 +96,14 @@ struct Adder {
     });
   }
 
-  // The same bits as accumulate() and flush() give.
+  // These give the same bits as accumulate() and flush().
+  PSM_INLINE void add_two(const char* first, const char* second, char* to) const {
+    for_each_vector([&](int64_t lane, int count) PSM_ALWAYS_INLINE {
+      const V sum = plus(V{}, load_terms(first, lane, count));
+      store(to, to, lane, count, plus(sum, load_terms(second, lane, count)));
+    });
+  }
+
   PSM_INLINE void add_alone(const char* from, char* to) const {
     if constexpr (std::is_same_v<S, float>) {
       // A sum of two floats rounds alike, whether or not it passes through a double.
@@ -173,21 +180,28 @@ void add_numbers(const Adder<T, true> adder, const Picked picked, const Runs run
 }
 
 template <class T, bool kOne>
-void add_runs(const Adder<T, kOne> adder, const Picked picked, const Runs runs, Rows totals) {
+[[gnu::noinline]] void add_runs(const Adder<T, kOne> adder, const Picked picked, const Runs runs,
+                                Rows totals) {
   if constexpr (kOne && !is_complex<T>) {
     if (runs.count == 1) return add_numbers(adder, picked, runs);
   }
-  bool begins = true;
+  // A target's first slice waits for the second, since most that repeat do so only once.
+  int64_t first = 0;
   for_each_slice(picked, runs, [&](int64_t i, char* list, char* table) PSM_ALWAYS_INLINE {
     const Rows from{list, runs.list_step}, to{table, runs.table_step};
+    const Rows waiting{runs.list[picked.positions[first]], runs.list_step};
     const bool ends = picked.targets[i] != picked.targets[i + 1];
-    if (begins && ends) {
-      for (int64_t j = 0; j < runs.count; ++j) adder.add_alone(from[j], to[j]);
-      return;
+    const int64_t earlier = i - first, count = runs.count;
+    if (ends) first = i + 1;
+    if (earlier == 0) {
+      for (int64_t j = 0; ends && j < count; ++j) adder.add_alone(from[j], to[j]);
+    } else if (earlier == 1 && ends) {
+      for (int64_t j = 0; j < count; ++j) adder.add_two(waiting[j], from[j], to[j]);
+    } else {
+      for (int64_t j = 0; earlier == 1 && j < count; ++j) adder.accumulate(waiting[j], totals[j]);
+      for (int64_t j = 0; j < count; ++j) adder.accumulate(from[j], totals[j]);
+      for (int64_t j = 0; ends && j < count; ++j) adder.flush(totals[j], to[j]);
     }
-    for (int64_t j = 0; j < runs.count; ++j) adder.accumulate(from[j], totals[j]);
-    for (int64_t j = 0; ends && j < runs.count; ++j) adder.flush(totals[j], to[j]);
-    begins = ends;
   });
 }
 
