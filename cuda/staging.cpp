@@ -18,6 +18,8 @@ constexpr int64_t kBatchSlots = 8;
 static_assert(kSlots % kBatchSlots == 0, "a batch must not wrap around the ring");
 // Enough to keep the link busy. With more, the GPU must fetch a slot from several cores' caches.
 constexpr int64_t kUploadThreads = 4, kDownloadThreads = 6;
+// A larger array comes from memory, which gives each thread less, so it gets twice as many.
+constexpr int64_t kMaxCachedBytes = 24 << 20;
 // Below this, the driver's own copy is as fast, and a small program never pays for pinning.
 constexpr int64_t kMinStagedBytes = 1 << 20;
 constexpr int64_t kPageBytes = 4 << 10, kHugePageBytes = 2 << 20;
@@ -48,7 +50,8 @@ class Transfer {
     if (ring_.idle) check_cuda(cudaEventSynchronize(ring_.idle.get()));
     // The caller is sure of a turn: there is one for each thread, and no other ends without it.
     const std::thread::id caller = std::this_thread::get_id();
-    host_parallel_for(uploads_ ? kUploadThreads : kDownloadThreads, [&](int64_t) {
+    const int64_t threads = uploads_ ? kUploadThreads : kDownloadThreads;
+    host_parallel_for(bytes_ > kMaxCachedBytes ? 2 * threads : threads, [&](int64_t) {
       if (std::this_thread::get_id() == caller) return lead();
       while (claimed_ < pieces_) copy_piece();
     });
