@@ -55,13 +55,17 @@ Division divide(const Device& device, const Reduction& job) {
     lanes = std::clamp<int64_t>(kReduceThreads * kReduceDepth / loads, 1, lanes);
   }
   const int64_t wanted = std::min(even, rows ? std::min(loads / kWarp, kRowLoads) : kColumnLoads);
-  const int64_t each = std::max<int64_t>(wanted, kReduceDepth);
+  // Small terms cost many instructions for each byte, so fewer and longer threads do better.
+  const int size = item_size(job.how.from);
+  const int64_t each =
+      std::max<int64_t>({wanted, kReduceDepth, size == 1 ? std::min(even, kRowLoads) : 0});
+  const int64_t spread = size <= 2 && !rows ? 4 * even : even;
   const int64_t share = std::min(std::bit_ceil<uint64_t>(divide_up(loads, each)),
                                  std::bit_floor<uint64_t>(kReduceThreads / lanes));
   const int64_t part_loads =
       loads <= share * kMostLoads
           ? loads
-          : share * std::clamp<int64_t>(std::bit_floor<uint64_t>(even), kRowLoads, kMostLoads);
+          : share * std::clamp<int64_t>(std::bit_floor<uint64_t>(spread), kRowLoads, kMostLoads);
   return {{static_cast<int>(lanes), static_cast<int>(share)}, part_loads * (rows ? pack : 1)};
 }
 
