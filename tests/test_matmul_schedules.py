@@ -30,6 +30,8 @@ SHAPES = {
     "batch of dots": (500, 1, 101, 1),
     "tiny batch": (40_001, 3, 2, 3),
     "batch of one fragment": (200, 16, 24, 16),
+    "batch just over a fragment": (101, 17, 17, 17),
+    "batch of matrices and vectors": (101, 17, 32, 1),
     "small batch": (301, 8, 8, 8),
     "medium batch": (21, 33, 30, 31),
     "large batch": (3, 130, 136, 144),
@@ -63,6 +65,8 @@ def test_tensors_over_scattered_axes(place, dtype):
     a, b = (random_array(rng, shape, dtype) for shape in [(9, 12, 22, 20), (20, 14, 12, 17)])
     axes = [1, 3], [2, 0]
     expect(partial(np.tensordot, axes=axes), a, b).check(tensordot(place, a, b, axes))
+    turned, axes = a.T.copy(), ([0, 1, 2, 3], [3, 2, 1, 0])
+    expect(partial(np.tensordot, axes=axes), a, turned).check(tensordot(place, a, turned, axes))
     for axis, length in enumerate(a.shape):
         factor = random_array(rng, (length, 32), dtype)
         expected = expect(partial(np.tensordot, axes=(axis, 0)), a, factor)

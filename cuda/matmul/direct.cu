@@ -132,8 +132,9 @@ void multiply_directly(StreamQueue& queue, const Contraction& given) {
 
   const Axis& outer = job.batch.axes[0];
   const bool batches = job.depth.count == 1 && split.depth >= team * kLeastBatchedTerms;
-  const bool in_runs =
-      !batches && team == 1 && outer.length >= 4 * kRun && size * split.parts >= resident;
+  const bool in_runs = !batches && team == 1 &&
+                       (outer.length >= 4 * kRun || outer.length % kRun == 0) &&
+                       size * split.parts >= resident;
   const int64_t skipped = divide_up(outer.length, in_runs ? kRun : 1);
   const int64_t spacing = size / outer.length * skipped;
   const unsigned blocks = divide_up(split.parts * spacing * team, kThreads);

@@ -15,6 +15,27 @@ constexpr int64_t kLeastTiledVector = 128;
 // A warpgroup's smallest tile.
 constexpr int64_t kLeastWarpgroupResults = 64 * 128;
 
+// Whether tiles would do several times the work that a small member needs.
+bool wastes_tiles(const Contraction& job) {
+  const int64_t m = job.rows.size, n = job.columns.size, k = job.depth.size;
+  if (std::max({m, n, k}) > kTinySide) return false;
+  // With many results, tensor cores gain most for 16-bit types, and shared memory limits wide ones.
+  const int64_t waste = m * n <= kMostTinyResults || item_size(job.dtype) == 4 ? 3 : 5;
+  return waste * m * n * k <=
+         round_up(m, kNarrowSide) * round_up(n, kNarrowSide) * round_up(k, kNarrowSide);
+}
+
+// The depth follows `a`. If `b` is as large, and its closest axis is further out, that comes second
+// innermost, so that the sectors of both are used up while they are in the cache.
+void bring_closest_in(Contraction& job) {
+  AxisGroup& depth = job.depth;
+  // A stride of zero counts as the largest.
+  const auto in_b = [](const Axis& axis) { return uint64_t(std::abs(axis.strides[kB])) - 1; };
+  Axis* const inner = &depth[depth.count - 1];
+  Axis* const closest = std::ranges::min_element(depth.axes, inner + 1, {}, in_b);
+  if (closest < inner) std::rotate(closest, closest + 1, inner);
+}
+
 }  // namespace
 
 const Abilities& abilities(const Device& device) {
@@ -57,7 +78,9 @@ void StreamQueue::matmul(const Contraction& given) {
 
   const int64_t m = job.rows.size, n = job.columns.size, k = job.depth.size;
   const int64_t shorter = std::min(m, n), longer = std::max(m, n);
-  const bool is_tiny = k <= kTinySide && m * n <= kMostTinyResults && m * n * k <= kMostTinyWork;
+  const bool is_tiny =
+      (k <= kTinySide && m * n <= kMostTinyResults && m * n * k <= kMostTinyWork) ||
+      (wastes_tiles(job) && suits_members(job));
   // A matrix times a vector has nothing to reuse. Tiles only spare finding the terms of a large,
   // transposed one whose depth has several axes.
   const bool is_dots = shorter == 1 && (job.depth.count == 1 || longer < kLeastTiledVector ||
@@ -67,6 +90,7 @@ void StreamQueue::matmul(const Contraction& given) {
   // A narrow tile has its long side down.
   const bool is_narrow = !is_direct && shorter <= kNarrowSide && longer > 2 * kNarrowSide;
   if (is_narrow && job.rows.size < job.columns.size) job.transpose();
+  if (is_direct && m == n) bring_closest_in(job);
   if (is_direct) return multiply_directly(*this, job);
 
   const bool suits_warpgroups = item_size(job.dtype) == 2 && std::min(shorter, k) > kTinySide &&

@@ -7,10 +7,13 @@
 namespace psm::gpu {
 namespace {
 
-constexpr int kThreads = 256;
+// A block has more threads than the least only if a member has more results.
+constexpr int kLeastThreads = 256, kMostThreads = 512;
 constexpr int kRun = 4;  // Members that share the loop over the depth.
 // Of both inputs. Eight blocks then fit on a multiprocessor, and some are always reading.
 constexpr int kBlockBytes = 16 << 10;
+// For members so large that a block would have too few for its runs.
+constexpr int kMostBlockBytes = 40 << 10;
 
 // Strides count elements.
 template <class T>
@@ -27,10 +30,10 @@ struct Members {
     const T* from = data + first * size;
     const bool is_aligned = reinterpret_cast<uintptr_t>(data) % kVectorBytes == 0;
     const int whole = is_aligned ? count * size / N * N : 0;
-    for (int i = threadIdx.x * N; i < whole; i += kThreads * N) {
+    for (int i = threadIdx.x * N; i < whole; i += blockDim.x * N) {
       start_copy(reinterpret_cast<uint4*>(to + i), from + i);
     }
-    for (int i = whole + threadIdx.x; i < count * size; i += kThreads) to[i] = from[i];
+    for (int i = whole + threadIdx.x; i < count * size; i += blockDim.x) to[i] = from[i];
   }
 
   __device__ Accumulator<T> widened(T x) const {
@@ -70,7 +73,7 @@ __device__ void add_terms(const MemberWork<T>& work, const T* (&left)[kRun],
 }
 
 template <class T>
-__global__ void __launch_bounds__(kThreads) member_kernel(const MemberWork<T> work) {
+__global__ void __launch_bounds__(kMostThreads) member_kernel(const MemberWork<T> work) {
   extern __shared__ uint4 memory[];
   T* const a = reinterpret_cast<T*>(memory);
   T* const b = a + work.block_members * work.a.size;
@@ -81,8 +84,8 @@ __global__ void __launch_bounds__(kThreads) member_kernel(const MemberWork<T> wo
   work.b.copy(first, count, b);
   end_stage();
 
-  const unsigned size = work.rows * work.columns, teams = kThreads / size,
-                 team = threadIdx.x / size;
+  const unsigned size = work.rows * work.columns, team = threadIdx.x / size;
+  const unsigned teams = min(blockDim.x / size, divide_up<unsigned>(work.block_members, kRun));
   const unsigned row = threadIdx.x % size / work.columns, column = threadIdx.x % work.columns;
   const int64_t target =
       first * work.member_stride + row * work.row_stride + column * work.column_stride;
@@ -114,7 +117,8 @@ __global__ void __launch_bounds__(kThreads) member_kernel(const MemberWork<T> wo
 int block_members(const Contraction& job) {
   const int64_t terms = (job.rows.size + job.columns.size) * job.depth.size;
   const int grain = kVectorBytes / item_size(job.dtype);
-  return kBlockBytes / (terms * kVectorBytes) * grain;
+  const int64_t grain_bytes = terms * kVectorBytes;
+  return (2 * grain_bytes > kBlockBytes ? kMostBlockBytes : kBlockBytes) / grain_bytes * grain;
 }
 
 bool is_one_block(const Contraction& job, Operand x) {
@@ -131,7 +135,7 @@ bool is_one_block(const Contraction& job, Operand x) {
 }  // namespace
 
 bool suits_members(const Contraction& job) {
-  return job.depth.size > 0 && job.rows.size * job.columns.size <= kThreads &&
+  return job.depth.size > 0 && job.rows.size * job.columns.size <= kMostThreads &&
          block_members(job) > 0 && is_one_block(job, kA) && is_one_block(job, kB);
 }
 
@@ -150,7 +154,9 @@ void multiply_members(StreamQueue& queue, const Contraction& job) {
                              {job, 1}};
     const unsigned blocks = divide_up(work.batch, work.block_members);
     const int bytes = work.block_members * (work.a.size + work.b.size) * sizeof(T);
-    launch(queue, member_kernel<T>, {blocks, kThreads, bytes}, work);
+    const unsigned threads =
+        std::max<int>(round_up(work.rows * work.columns, kWarp), kLeastThreads);
+    launch(queue, member_kernel<T>, {blocks, threads, bytes}, work);
   });
 }
 

@@ -9,7 +9,8 @@ namespace psm::gpu {
 template <class T>
 constexpr bool kGainsFromVectors = !std::is_integral_v<T> && !std::is_same_v<T, Complex<float>>;
 
-// Products whose sides are all this long repay an aligned copy; float32 gains the least from it.
+// Products as large as a cube of this side, and as high and wide, repay an aligned copy; float32
+// gains the least from it.
 template <class T>
 constexpr int64_t kLeastRealignedSide = std::is_same_v<T, float> ? 896
                                         : sizeof(T) == 2         ? 256
@@ -78,8 +79,10 @@ void multiply_in_shape(StreamQueue& queue, Contraction& job, int64_t parts) {
               job.depth.inner().length % kStageTerms<T, Shape> == 0);
     };
     const bool fits[] = {has_vectors(kA), Shape::kIsTall || has_vectors(kB)};
+    constexpr double kSide = kLeastRealignedSide<T>;
+    const int64_t m = job.rows.size, n = job.columns.size;
     if ((fits[kA] && fits[kB]) ||
-        std::min({job.rows.size, job.columns.size, job.depth.size}) >= kLeastRealignedSide<T>) {
+        (std::min(m, n) >= kSide && 1.0 * m * n * job.depth.size >= kSide * kSide * kSide)) {
       const Buffer copies[] = {fits[kA] ? nullptr : realign(queue, job, kA),
                                fits[kB] ? nullptr : realign(queue, job, kB)};
       return job.runs_along_depth(kA)

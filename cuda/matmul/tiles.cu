@@ -17,7 +17,7 @@ using Narrow = TileShape<By<4, 1>, By<2, 2>>;   // 128 x 16
 using Tall = TileShape<By<4, 1>, By<2, 4>>;     // 128 x 32
 
 // Bringing a byte to shared memory.
-constexpr double kByteCost = 3;
+constexpr double kByteCost = 5;
 // Starting a tile and storing it take as long as this many terms.
 constexpr double kOverheadTerms = 32;
 // A multiprocessor idles as if this many of its warps were always waiting. With kBusyWarps, it
