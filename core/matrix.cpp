@@ -195,12 +195,17 @@ HeldOperand prepared_operand(Queue& queue, const Matrix& a, bool transpose, bool
   return operand;
 }
 
+// Whether the queue can use the arrays of `a` without making a matrix of them.
+bool can_borrow(const Queue& queue, const psm_sparse& a, bool transpose) {
+  return queue.device == PSM_CPU || (!a.matrix && a.format == (transpose ? PSM_CSC : PSM_CSR));
+}
+
 HeldOperand borrowed_pattern(Queue& queue, const psm_sparse& a, bool transpose) {
-  const CheckedIndices indices(queue, a);
-  return {{transpose ? transposed(indices.structure) : indices.structure, nullptr, nullptr, nullptr,
-           nullptr},
+  const CheckedIndices indices(queue, a, true);
+  return {{transpose ? transposed(indices.structure) : indices.structure, nullptr, nullptr,
+           indices.plan.get(), nullptr},
           {indices.major.owner, indices.minor.owner},
-          nullptr};
+          indices.plan};
 }
 
 // Whether `a` is a matrix that the queue can use as it is.
@@ -287,13 +292,16 @@ void write_entries(Queue& queue, const Matrix& a, const psm_array* rows, const p
 HeldOperand product_operand(Queue& queue, const psm_sparse& a, bool transpose, bool conjugate,
                             psm_dtype dtype) {
   if (is_resident(queue, a)) return prepared_operand(queue, *a.matrix, transpose, conjugate, dtype);
-  if (queue.device != PSM_CPU) {
+  if (!can_borrow(queue, a, transpose)) {
     return prepared_operand(queue, copy_matrix(queue, a, dtype, false), transpose, conjugate,
                             dtype);
   }
   HeldOperand operand = borrowed_pattern(queue, a, transpose);
   accept_input(queue, *a.values, "values");
-  const Array values = usable_vector(queue, *a.values, dtype, conjugate);
+  Array values = usable_vector(queue, *a.values, dtype, conjugate);
+  // A GPU loads four values at once.
+  if (queue.device != PSM_CPU && reinterpret_cast<uintptr_t>(values.data) % (4 * item_size(dtype)))
+    values = copy_of(queue, values, dtype);
   operand.values = values.data;
   operand.held[2] = values.owner;
   return operand;
@@ -301,7 +309,7 @@ HeldOperand product_operand(Queue& queue, const psm_sparse& a, bool transpose, b
 
 HeldOperand pattern_operand(Queue& queue, const psm_sparse& a, bool& transposed) {
   const bool resident = is_resident(queue, a);
-  if (!resident && queue.device == PSM_CPU) {
+  if (!resident && can_borrow(queue, a, a.format == PSM_CSC)) {
     transposed = a.format == PSM_CSC;
     return borrowed_pattern(queue, a, transposed);
   }

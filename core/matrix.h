@@ -40,7 +40,7 @@ struct Values {
 // A kernel's sparse operand, with whatever temporary memory stands behind it.
 struct HeldOperand : SparseOperand {
   Buffer held[3];
-  std::shared_ptr<const Pattern> pattern;
+  std::shared_ptr<const void> planned;  // What holds the plan.
 };
 
 }  // namespace psm

@@ -83,7 +83,7 @@ SparseShape checked_shape(const psm_sparse* a) {
   return {a->rows, a->columns, nnz, a->values->dtype};
 }
 
-CheckedIndices::CheckedIndices(Queue& queue, const psm_sparse& a)
+CheckedIndices::CheckedIndices(Queue& queue, const psm_sparse& a, bool is_borrowed)
     : major(usable_indices(queue, *a.major, major_name(a))),
       minor(usable_indices(queue, *a.minor, minor_name(a))),
       structure{a.format,
@@ -92,7 +92,7 @@ CheckedIndices::CheckedIndices(Queue& queue, const psm_sparse& a)
                 minor.shape[0],
                 {major.data, item_size(major.dtype) == 8},
                 {minor.data, item_size(minor.dtype) == 8}} {
-  const Faults faults = queue.check(structure);
+  const Faults faults = is_borrowed ? queue.admit(structure, plan) : queue.check(structure);
   if (faults.major >= 0) {
     if (a.format == PSM_COO) refuse_index(queue, *a.major, faults.major, "row", a.rows);
     refuse_offset(queue, *a.major, faults.major, structure.nnz);

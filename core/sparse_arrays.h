@@ -22,11 +22,12 @@ SparseShape checked_shape(const psm_sparse* a);
 
 // Indices that are usable on a queue's device and known to be in range.
 struct CheckedIndices {
-  // `a` has passed checked_shape and has no `matrix`.
-  CheckedIndices(Queue& queue, const psm_sparse& a);
+  // `a` has passed checked_shape and has no `matrix`. If it `is_borrowed`, see Queue::admit.
+  CheckedIndices(Queue& queue, const psm_sparse& a, bool is_borrowed = false);
 
   Array major, minor;
   Structure structure;
+  std::shared_ptr<const Plan> plan;
 };
 
 // The same arrays, read as the transpose.

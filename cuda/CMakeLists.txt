@@ -1,15 +1,18 @@
 target_sources(
   psm
   PRIVATE architecture.cu
+          check.cu
           convert.cu
           copy.cu
           device.cpp
           history.cpp
-          index/add_chains.cu
+          index/add_buckets.cu
           index/add_sorted.cu
+          index/atomics.cu
           index/index.cu
           index/move.cu
           index/scan.cu
+          index/short.cu
           mailbox.cpp
           matmul/direct.cu
           matmul/matmul.cpp

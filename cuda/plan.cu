@@ -19,7 +19,7 @@ Disorder find_disorder(StreamQueue& queue, const Structure& csr) {
   return inquire<Disorder>(queue, csr.nnz - 1, [=] __device__(int64_t i, Disorder& found) {
     if (columns[i] < columns[i + 1]) return;
     int32_t& flag = columns[i] == columns[i + 1] ? found.repeats : found.falls;
-    if (!flag && offsets[row_of_slot(offsets, csr.rows, i) + 1] != i + 1) flag = 1;
+    if (!glance(flag) && offsets[row_of_slot(offsets, csr.rows, i) + 1] != i + 1) mark(flag);
   });
 }
 

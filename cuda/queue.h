@@ -42,6 +42,7 @@ class StreamQueue final : public Queue {
 
   Nonzeros locate(const uint8_t* flags, int64_t count, int64_t width, const Dense& x) override;
   Faults check(const Structure& structure) override;
+  Faults admit(Structure& structure, std::shared_ptr<const Plan>& plan) override;
   Buffer expand(const int64_t* offsets, int64_t rows, int64_t nnz) override;
   Compressed compress(const Structure& coo) override;
   Compressed sort(const Structure& coo) override;

@@ -1,58 +1,52 @@
 // Surveys the row lengths and, unless they are even, lists the longer rows by length.
 #include <numeric>
 
-#include "cuda/inquiry.cuh"
-#include "cuda/plan.h"
 #include "cuda/sort.h"
+#include "cuda/survey.cuh"
 
 namespace psm::gpu {
 namespace {
 
-// Rows this short end within two steps of a kernel, so sorting them would gain nothing.
-constexpr int kShortClass = 3;
-constexpr int kLastClass = kLengthClasses - 1;
 // Fewer rows run in a wave or two, which ends with its longest row.
 constexpr int64_t kManyRows = 1 << 16;
 
-struct Survey {
-  unsigned long long longest;
-  int32_t class_counts[kLengthClasses];  // Of rows that are not cut.
-  int32_t cut_count, slot_count;
-};
-
-__global__ void survey_kernel(const int64_t* offsets, int64_t rows, Sender<Survey> sender) {
-  Survey* const total = &sender.finding();
-  __shared__ int32_t counts[kLengthClasses];
-  if (threadIdx.x < kLengthClasses) counts[threadIdx.x] = 0;
+__global__ void __launch_bounds__(kLoneThreads)
+    survey_kernel(const int64_t* offsets, int64_t rows, Sender<Survey> sender) {
+  Survey& survey = sender.open();
   wait_for_earlier_kernels();
-  __syncthreads();
-  int64_t longest = 0;
-  const int64_t step = int64_t{gridDim.x} * blockDim.x;
-  for (int64_t row = blockIdx.x * blockDim.x + threadIdx.x; row < rows; row += step) {
-    const int64_t length = offsets[row + 1] - offsets[row];
-    const int length_class = class_of(length);
-    longest = max(longest, length);
-    if (length_class > kLastClass) {
-      atomicAdd(&total->cut_count, 1);
-      atomicAdd(&total->slot_count, divide_up(length, int64_t{1} << kLastClass));
-    } else if (length_class > kShortClass) {
-      atomicAdd(&counts[length_class], 1);
-    }
-  }
-  for (int mask = 1; mask < kWarp; mask *= 2) longest = max(longest, shuffle_xor(longest, mask));
-  if (threadIdx.x % kWarp == 0 && longest > total->longest) atomicMax(&total->longest, longest);
-  __syncthreads();
-  if (threadIdx.x < kLengthClasses && counts[threadIdx.x] > 0) {
-    atomicAdd(&total->class_counts[threadIdx.x], counts[threadIdx.x]);
-  }
+  survey.take({offsets, true}, rows);
   sender.send();
 }
 
-Survey survey_rows(StreamQueue& queue, const RowList& list) {
-  Mailbox mailbox(queue);
-  launch(queue, survey_kernel, inquiry_grid(queue, list.rows), list.offsets, list.rows,
-         Sender<Survey>{mailbox.address});
-  return receive<Survey>(mailbox);
+// A block takes its places in each class at once. The order within a class affects no result.
+__global__ void classify_kernel(const int64_t* offsets, int64_t rows,
+                                const __grid_constant__ Survey survey, int32_t* taken,
+                                int64_t* order) {
+  __shared__ int32_t places[kLengthClasses + 1];
+  const int64_t row = int64_t{blockIdx.x} * blockDim.x + threadIdx.x;
+  if (threadIdx.x <= kLengthClasses) places[threadIdx.x] = 0;
+  __syncthreads();
+  wait_for_earlier_kernels();
+  const int own = row < rows ? min(class_of(offsets[row + 1] - offsets[row]), kLastClass + 1) : 0;
+  const int rank = own > kShortClass ? atomicAdd(places + own, 1) : 0;
+  __syncthreads();
+  if (threadIdx.x <= kLengthClasses) {
+    int32_t first = threadIdx.x <= kLastClass ? survey.cut_count : 0;
+    for (int c = threadIdx.x + 1; c <= kLastClass; ++c) first += survey.class_counts[c];
+    places[threadIdx.x] = first + atomicAdd(taken + threadIdx.x, places[threadIdx.x]);
+  }
+  __syncthreads();
+  if (own > kShortClass) order[places[own] + rank] = row;
+}
+
+// The rows that are not short, by falling class. One product does not repay a finer order.
+Buffer classify_rows(StreamQueue& queue, const RowList& list, const Survey& survey,
+                     int32_t* taken) {
+  Buffer order = queue.allocate_for<int64_t>(list.rows);
+  const unsigned blocks = divide_up(list.rows, kLoneThreads);
+  launch(queue, classify_kernel, {blocks, kLoneThreads}, list.offsets, list.rows, survey, taken,
+         order->as<int64_t>());
+  return order;
 }
 
 // The rows by falling length. Ties are coarse and stay in order, so neighbours tend to stay close.
@@ -82,15 +76,19 @@ int64_t longest_even_row(int64_t rows, int64_t mean) {
 }
 
 // Slots are handed out in no fixed order; a result does not depend on which it passes through.
-void list_pieces(StreamQueue& queue, int32_t whole_rows, RowList& list) {
+void list_pieces(StreamQueue& queue, const Survey& survey, bool sorts, RowList& list) {
+  const int32_t whole_rows = std::reduce(list.class_counts, list.class_counts + kLengthClasses);
   const int64_t* offsets = list.offsets;
-  const Buffer order = sort_rows(queue, offsets, list.rows);
-  const Buffer counter = queue.allocate_filled(sizeof(int32_t), 0);
+  // Of the slots, and of the rows of each class.
+  const Buffer counters = queue.allocate_filled((kLengthClasses + 2) * sizeof(int32_t), 0);
+  int32_t* next_slot = counters->as<int32_t>();
+  const Buffer order = sorts ? sort_rows(queue, offsets, list.rows)
+                             : classify_rows(queue, list, survey, next_slot + 1);
   list.pieces = queue.allocate_for<Piece>(int64_t{list.slot_count} + whole_rows);
   if (list.cut_count) list.cut_rows = queue.allocate_for<CutRow>(list.cut_count);
 
   const int64_t* row_at = order->as<int64_t>();
-  int32_t* next_slot = counter->as<int32_t>();
+
   Piece* pieces = list.pieces->as<Piece>();
   CutRow* cut_rows = list.cut_count ? list.cut_rows->as<CutRow>() : nullptr;
   const int32_t cut_count = list.cut_count, slot_count = list.slot_count;
@@ -112,14 +110,10 @@ void list_pieces(StreamQueue& queue, int32_t whole_rows, RowList& list) {
   });
 }
 
-}  // namespace
-
-RowList list_rows(StreamQueue& queue, const int64_t* offsets, int64_t rows, int64_t entries) {
-  RowList list{offsets, rows, entries};
-  const Survey survey = survey_rows(queue, list);
+RowList completed(StreamQueue& queue, RowList list, const Survey& survey, bool sorts) {
   list.longest = survey.longest;
-  const int64_t mean = divide_up(entries, std::max<int64_t>(rows, 1));
-  if (survey.cut_count == 0 && list.longest <= longest_even_row(rows, mean)) {
+  const int64_t mean = divide_up(list.entries, std::max<int64_t>(list.rows, 1));
+  if (survey.cut_count == 0 && list.longest <= longest_even_row(list.rows, mean)) {
     list.ordinary_length = list.longest;
     list.ordinary_mean = mean;
     return list;
@@ -130,9 +124,23 @@ RowList list_rows(StreamQueue& queue, const int64_t* offsets, int64_t rows, int6
   list.slot_count = survey.slot_count;
   list.most_slots = divide_up(list.longest, int64_t{1} << kLastClass);
   std::copy_n(survey.class_counts, kLengthClasses, list.class_counts);
-  list_pieces(queue, std::reduce(list.class_counts, list.class_counts + kLengthClasses), list);
+  list_pieces(queue, survey, sorts, list);
   list.class_counts[kLastClass] += survey.slot_count;
   return list;
+}
+
+}  // namespace
+
+RowList list_rows(StreamQueue& queue, const int64_t* offsets, int64_t rows, int64_t entries) {
+  Mailbox mailbox(queue);
+  launch(queue, survey_kernel, inquiry_grid(queue, rows), offsets, rows,
+         Sender<Survey>{mailbox.address});
+  return completed(queue, {offsets, rows, entries}, receive<Survey>(mailbox), true);
+}
+
+RowList list_rows_once(StreamQueue& queue, const Structure& a, const Survey& survey) {
+  return completed(queue, {static_cast<const int64_t*>(a.major.data), a.major_extent(), a.nnz},
+                   survey, false);
 }
 
 }  // namespace psm::gpu

@@ -1,4 +1,4 @@
-// Checks sparse indices and converts between COO and CSR, a thread to an entry or a row.
+// Converts between COO and CSR, a thread to an entry or a row.
 #include <bit>
 
 #include "cuda/inquiry.cuh"
@@ -7,27 +7,6 @@
 
 namespace psm::gpu {
 namespace {
-
-constexpr int kDepth = 4;  // Entries that a thread has in flight.
-
-struct FirstFaults {
-  FirstFault major, minor;
-};
-
-// Reports the first of a thread's positions below `count` for which is_wrong(position) holds.
-template <class Test>
-__device__ void look_for(FirstFault& fault, int64_t first, int64_t band, int64_t count,
-                         Test is_wrong) {
-  int64_t found = -1;
-#pragma unroll
-  for (int d = kDepth - 1; d >= 0; --d) {
-    const int64_t position = min(first + d * band, count - 1);
-    if (is_wrong(position)) found = position;
-  }
-  if (found >= 0) fault.report(found);
-}
-
-__device__ bool is_outside(int64_t index, int64_t extent) { return index < 0 || index >= extent; }
 
 void find_rows(const StreamQueue& queue, const int64_t* offsets, int64_t rows, int64_t nnz,
                int32_t* result) {
@@ -43,8 +22,8 @@ Disorder find_disorder(StreamQueue& queue, const Structure& coo) {
   return inquire<Disorder>(queue, coo.nnz - 1, [=] __device__(int64_t i, Disorder& disorder) {
     const bool row_falls = coo.major[i] > coo.major[i + 1],
                column_falls = coo.minor[i] > coo.minor[i + 1];
-    if (row_falls && !disorder.rows) disorder.rows = 1;
-    if (column_falls && !disorder.columns) disorder.columns = 1;
+    if (row_falls) mark(disorder.rows);
+    if (column_falls) mark(disorder.columns);
   });
 }
 
@@ -98,27 +77,6 @@ Compressed sort_entries(StreamQueue& queue, const Structure& coo, bool columns_f
 }
 
 }  // namespace
-
-Faults StreamQueue::check(const Structure& structure) {
-  const Structure a = structure;
-  const int64_t majors = a.format == PSM_COO ? a.nnz : a.major_extent() + 1;
-  const int64_t major_band = divide_up(majors, kDepth), minor_band = divide_up(a.nnz, kDepth);
-  const auto found = inquire<FirstFaults>(
-      *this, std::max(major_band, minor_band), [=] __device__(int64_t first, FirstFaults& faults) {
-        if (first < minor_band) {
-          look_for(faults.minor, first, minor_band, a.nnz,
-                   [&](int64_t i) { return is_outside(a.minor[i], a.minor_extent()); });
-        }
-        if (first >= major_band) return;
-        look_for(faults.major, first, major_band, majors, [&](int64_t i) {
-          const int64_t major = a.major[i];
-          if (a.format == PSM_COO) return is_outside(major, a.rows);
-          return (i == 0 ? major != 0 : major < a.major[i - 1]) ||
-                 (i == majors - 1 && major != a.nnz);
-        });
-      });
-  return {found.major.position(), found.minor.position()};
-}
 
 Buffer StreamQueue::expand(const int64_t* offsets, int64_t rows, int64_t nnz) {
   Buffer result = allocate_for<int32_t>(nnz);

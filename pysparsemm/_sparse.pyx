@@ -114,8 +114,8 @@ cdef Sparse read_torch(Call call, a):
     if layout == "torch.strided":
         return None
     refuse_gradient(a, "a")
-    a, shape = a.detach(), tuple(a.shape)
-    if a.dim() != 2 or a.dense_dim():
+    shape = tuple(a.shape)
+    if len(shape) != 2 or a.dense_dim():
         raise ValueError(f"a must have 2 axes, both sparse, but has shape {shape} with "
                          f"{a.sparse_dim()} sparse")
     if layout == "torch.sparse_csr":
@@ -124,7 +124,7 @@ cdef Sparse read_torch(Call call, a):
     if layout == "torch.sparse_csc":
         return borrow(call, PSM_CSC, shape, a.ccol_indices(), a.row_indices(), a.values(),
                       ("a.ccol_indices()", "a.row_indices()", "a.values()"))
-    a = a.to_sparse_coo()
+    a = a.detach().to_sparse_coo()
     rows, columns = a._indices()  # indices() refuses a tensor with duplicates.
     return borrow(call, PSM_COO, shape, rows, columns, a._values(),
                   ("a.indices()", "a.indices()", "a.values()"))

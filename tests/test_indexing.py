@@ -91,13 +91,14 @@ def test_repeats(place):
     assert_same(apply(place, "add", x, 0, index, source), [6.0, 0, 12])
 
 
-@pytest.mark.parametrize("length", [3_000, 300_000])
-@pytest.mark.parametrize("repeats", [2, 31, 32, 33])
+@pytest.mark.kernels
+@pytest.mark.parametrize("length", [6_000, 300_000])
+@pytest.mark.parametrize("repeats", [2, 3, 4, 7, 32, 33])
 def test_every_target_repeats_alike(place, length, repeats):
     """A GPU adds up to 32 entries of a target without a sort, and hashes few targets of many."""
     rng = np.random.default_rng(0)
-    index = rng.permutation(rng.choice(length, 500, replace=False).repeat(repeats))
-    x, source = (random_array(rng, (rows, 3), np.float32) for rows in (length, len(index)))
+    index = rng.permutation(rng.choice(length, 10_000 // repeats, replace=False).repeat(repeats))
+    x, source = (random_array(rng, (rows, 5), np.float32) for rows in (length, len(index)))
     for name in "add", "copy":
         results = [apply(place, name, x.copy(), 0, index, source, out="x") for _ in range(3)]
         expect(name, x, 0, index, source).check(results[0])
@@ -105,7 +106,10 @@ def test_every_target_repeats_alike(place, length, repeats):
 
 
 @pytest.mark.parametrize("name", NAMES[1:])
-@pytest.mark.parametrize(("length", "count"), [(9, 5), (50_000, 100_000), (10**6, 2_000), (4, 999)])
+@pytest.mark.parametrize(
+    ("length", "count"),
+    [(9, 5), (50_000, 100_000), (10**6, 2_000), (10**6, 9_000), (4, 999), (9, 600_000)],
+)
 def test_a_bad_index_changes_nothing_in_place(place, name, length, count):
     """A GPU launches the kernel that writes before the host knows of the fault."""
     index = np.random.default_rng(0).integers(0, length, count)
@@ -115,6 +119,55 @@ def test_a_bad_index_changes_nothing_in_place(place, name, length, count):
     with pytest.raises(IndexError, match=r"index\[1\]"):
         getattr(psm, f"index_{name}")(x, 0, place.put(index), source, out=x, device=place.device)
     assert not place.get(x).any()
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize("count", [31, 32, 33, 1024, 1025, 4097, 8191, 8192, 8193])
+def test_a_short_index(place, count):
+    """A GPU compares every entry with every other, 32 at a time."""
+    rng = np.random.default_rng(0)
+    for length in 3, count:
+        x, source = (random_array(rng, (rows, 2), np.int32) for rows in (length, count))
+        index = rng.integers(-length, length, count)
+        for name in NAMES[:3]:
+            expect(name, x, 0, index, source).check(apply(place, name, x, 0, index, source))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.complex64])
+@pytest.mark.parametrize("spread", [0, 30, 74, 75, 94, 95, 200])
+def test_small_terms_count_beside_large_ones(place, dtype, spread):
+    """A GPU sums in fixed point if the exponents allow. Each target has a scale of its own here."""
+    rng, info = np.random.default_rng(0), np.finfo(dtype)
+    index = rng.integers(0, 3_000, 10_000)
+    digits = rng.uniform(1, 1.99, len(index)) * rng.choice([-1, 1], len(index))
+    for lowest in info.minexp, -spread // 2, info.maxexp - 6 - spread:
+        source = np.ldexp(digits, lowest + index % (spread + 1)).astype(dtype)
+        x = np.zeros(3_000, dtype)
+        sums, sizes = (np.bincount(index, terms, len(x)) for terms in (source.real, abs(source)))
+        error = abs(apply(place, "add", x, 0, index, source) - sums)
+        assert (error <= 8 * info.eps * sizes).all()
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+@pytest.mark.parametrize("special", ["nan", "inf", "-inf", "subnormal"])
+def test_special_values_reach_their_target_alone(place, dtype, special):
+    value = np.finfo(dtype).smallest_subnormal if special == "subnormal" else float(special)
+    index, source = np.arange(10_000) % 5_000, np.zeros(10_000, dtype)
+    source[[7, 5_007]] = value
+    expected = np.where(np.arange(5_000) == 7, 2 * value, 0).astype(dtype)
+    assert_same(apply(place, "add", np.zeros(5_000, dtype), 0, index, source), expected)
+
+
+@pytest.mark.kernels
+@pytest.mark.parametrize("dtype", [np.float32, np.int64])
+def test_the_last_copy_wins_at_busy_and_quiet_targets(place, dtype):
+    """A GPU keeps the targets that a block meets first in shared memory, and the others not."""
+    rng = np.random.default_rng(0)
+    index = np.where(rng.random(2**20) < 0.2, 7, rng.integers(0, 2**19, 2**20))
+    source, expected = rng.integers(-9, 9, len(index)).astype(dtype), np.full(2**19, 77, dtype)
+    result = apply(place, "copy", expected, 0, index, source)
+    expected[index] = source
+    assert_same(result, expected)
 
 
 def test_a_busy_index_does_not_stall(place):

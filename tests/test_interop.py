@@ -100,6 +100,27 @@ class TestTorch:
         for target in (device, "cpu"):
             assert_array_equal(psm.SparseMatrix(source, device=target).to_dense(), A, strict=True)
 
+    @pytest.mark.kernels
+    @pytest.mark.parametrize("longest", [5, 300, 9_000])
+    @pytest.mark.parametrize("words", [np.int32, np.int64])
+    @pytest.mark.parametrize("shift", [0, 1])
+    def test_borrowed_arrays_at_any_address(
+        self, longest: int, words: Any, shift: int, torch: Any, device: str
+    ) -> None:
+        """A GPU reads aligned ones in place, and lists uneven rows in no fixed order."""
+        rng = np.random.default_rng(0)
+        indptr = np.cumsum([0, longest, *(rng.random(2_500) ** 40 * longest).astype(int)])
+        indices, values = rng.integers(0, 50, indptr[-1]), rng.integers(-3, 4, indptr[-1])
+        a = scipy.sparse.csr_array((values, indices, indptr), (len(indptr) - 1, 50))
+        arrays = indptr.astype(words), indices.astype(words), values.astype(np.float64)
+        parts = [torch.tensor(np.pad(x, (shift, 3)), device=device)[shift:-3] for x in arrays]
+        tensor = torch.sparse_csr_tensor(*parts, a.shape, check_invariants=False)
+        x, b = (rng.integers(-3, 4, (length, 6)).astype(float) for length in a.shape)
+        for dense in b, b[:, 0]:
+            assert_array_equal(psm.spmm(tensor, dense), a @ dense)
+            assert_array_equal(psm.matmul(dense.T, tensor.t()), (a @ dense).T)
+        assert_array_equal(psm.sddmm(tensor, x, b), (x[a.tocoo().row] * b[indices]).sum(1))
+
     def test_uncoalesced_entries_stay_apart(self, torch: Any, device: str) -> None:
         source = torch.sparse_coo_tensor([[1, 0, 1], [1, 0, 1]], [1, 2, 4], (2, 2), device=device)
         a = psm.SparseMatrix(source)

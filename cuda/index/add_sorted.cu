@@ -14,8 +14,7 @@
 namespace psm::gpu {
 namespace {
 
-constexpr int kDepth = 4;      // Entries that a thread has in flight.
-constexpr int kNoTarget = -1;  // Of a carry that is not needed, and beyond the list's ends.
+constexpr int kDepth = 4;  // Entries that a thread has in flight.
 // The entries of a group: in a GPU that is full, and where one block then takes the whole list.
 constexpr int kMaxEntries = 32, kMaxLoneEntries = 16;
 // So many units, at kMaxEntries to a thread, about fill a GPU.

@@ -13,10 +13,18 @@ constexpr int64_t kMaxPlainFillBytes = 8 << 20, kMaxPlainFillRepeats = 16;
 // So few slices are written side by side, in any order.
 constexpr int64_t kMaxPlainFillCount = 16;
 
+// More work than this repays the launches of other schedules, whose writes are better ordered.
+constexpr int64_t kMaxShortBytes = 4 << 20;
+
+int64_t slice_bytes(const Indexing& job) { return job.slice.size * item_size(job.dtype); }
+
+bool prefers_short(const Indexing& job) {
+  return is_short(job) && (job.count <= kWarp || job.count <= kMaxShortBytes / slice_bytes(job));
+}
+
 bool skips_repeats(const Indexing& job) {
   if (job.operation != IndexOperation::fill) return job.operation == IndexOperation::copy;
-  const int64_t slice_bytes = job.slice.size * item_size(job.dtype);
-  const bool is_small = job.count <= kMaxPlainFillBytes / slice_bytes;
+  const bool is_small = job.count <= kMaxPlainFillBytes / slice_bytes(job);
   if (is_small) return job.count > kMaxPlainFillRepeats * job.extent;
   // A slot for each target also puts the writes in order.
   return job.count > kMaxPlainFillCount && !Groups(job, Grouping::last).is_hashed;
@@ -24,9 +32,14 @@ bool skips_repeats(const Indexing& job) {
 
 int64_t move(StreamQueue& queue, const Indexing& job) {
   const bool skips = skips_repeats(job);
+  if (skips && prefers_short(job)) return move_short(queue, job);
+  if (job.operation == IndexOperation::copy) {
+    if (const auto fault = copy_by_atomics(queue, job)) return *fault;
+  }
   const bool is_long = skips && job.count > kMaxGroupedCount;
   Scan scan(queue, job, skips && !is_long ? Grouping::last : Grouping::none);
-  if (!is_long) (skips ? move_last : move_each)(queue, job, scan);
+  if (!skips) move_each(queue, job, scan.on_gpu());
+  if (skips && !is_long) move_last(queue, job, scan.groups, scan.on_gpu());
   const int64_t fault = scan.wait().fault.position();
   for (int64_t first = 0; is_long && fault < 0 && first < job.count; first += kMaxGroupedCount) {
     Indexing part = job;
@@ -39,12 +52,15 @@ int64_t move(StreamQueue& queue, const Indexing& job) {
 }
 
 int64_t add(StreamQueue& queue, const Indexing& job) {
-  const bool chains = suits_chains(queue.hardware, job);
-  Scan scan(queue, job, chains ? Grouping::chains : Grouping::none);
-  if (chains) {
-    add_chains(queue, job, scan);
+  if (prefers_short(job)) return add_short(queue, job);
+  if (const auto fault = add_by_atomics(queue, job)) return *fault;
+  const bool buckets = suits_buckets(queue.hardware, job);
+  Scan scan(queue, job, buckets ? Grouping::buckets : Grouping::none);
+  if (buckets) {
+    add_buckets(queue, job, scan);
     const Verdict verdict = scan.wait();
     if (verdict.fault.position() >= 0 || !verdict.is_crowded) return verdict.fault.position();
+    if (is_short(job)) return add_short(queue, job);
   }
   const SortedIndex sorted = sort_index(queue, job);
   const int64_t fault = scan.wait().fault.position();

@@ -126,7 +126,7 @@ using Bytes =
     std::conditional_t<kBytes == 16, uint4, std::conditional_t<kBytes == 8, uint2, Item<kBytes>>>;
 
 template <class PairAt>
-void move(const StreamQueue& queue, const Indexing& job, const Scan& scan, int64_t pairs,
+void move(const StreamQueue& queue, const Indexing& job, const Verdict* verdict, int64_t pairs,
           PairAt pair_at) {
   const int unit_bytes = aligned_unit(job);
   const Units units(job, unit_bytes);
@@ -157,7 +157,7 @@ void move(const StreamQueue& queue, const Indexing& job, const Scan& scan, int64
               job.table_stride,
               reinterpret<uint4>(job.value),
               false,
-              scan.on_gpu()};
+              verdict};
   if (job.operation == IndexOperation::select) {
     route.axes.swap_arrays(kFrom, kTo);
     std::swap(route.from_stride, route.to_stride);
@@ -178,18 +178,18 @@ void move(const StreamQueue& queue, const Indexing& job, const Scan& scan, int64
 
 }  // namespace
 
-void move_each(const StreamQueue& queue, const Indexing& job, const Scan& scan) {
+void move_each(const StreamQueue& queue, const Indexing& job, const Verdict* verdict) {
   const Targets targets = job;
   const bool selects = job.operation == IndexOperation::select;
-  move(queue, job, scan, job.count, [=] __device__(int64_t i) {
+  move(queue, job, verdict, job.count, [=] __device__(int64_t i) {
     const int64_t target = targets.target(i);
     return selects ? Pair{target, i} : Pair{i, target};
   });
 }
 
-void move_last(const StreamQueue& queue, const Indexing& job, const Scan& scan) {
-  const Groups groups = scan.groups;
-  move(queue, job, scan, groups.count, [=] __device__(int64_t slot) {
+void move_last(const StreamQueue& queue, const Indexing& job, const Groups& groups,
+               const Verdict* verdict) {
+  move(queue, job, verdict, groups.count, [=] __device__(int64_t slot) {
     const int32_t entry = groups.slots[slot];
     return Pair{entry - 1, groups.target(slot, max(entry, 1))};
   });

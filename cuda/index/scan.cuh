@@ -13,24 +13,27 @@ namespace psm::gpu {
 
 // Positions are kept in 32 bits.
 constexpr int64_t kMaxGroupedCount = 1 << 30;
-constexpr int kMaxChainLength = 32;
+constexpr int kMaxBucketSize = 32;
 
 enum class Grouping {
   none,
-  last,   // A slot is one word: the position of the target's last entry.
-  chains  // A slot is a Chain.
+  last,    // A slot is one word: the position of the target's last entry.
+  buckets  // A slot is a Bucket.
 };
 
-// Links the entries of a target in no fixed order.
-struct alignas(8) Chain {
-  int32_t head, length;
+// The entries of a target, in no fixed order. The last heads a chain of any others.
+struct alignas(16) Bucket {
+  static constexpr int kHeld = 3;
+
+  int32_t entries[kHeld];
+  int32_t count;  // In a hash table, without the entry that took the slot.
 };
 
 struct Verdict {
   PSM_INLINE bool allows_work() const { return fault.position() < 0 && !is_crowded; }
 
   FirstFault fault;
-  unsigned long long is_crowded;  // A chain would be too long, so the chains were given up.
+  unsigned long long is_crowded;  // A bucket would be too large, so the buckets were given up.
 };
 
 // A slot for each target or, where few of those are used, a hash table. Positions count from 1
@@ -48,7 +51,7 @@ struct Groups {
   bool is_hashed;
   int64_t count, slot_words;
   int32_t* slots = nullptr;
-  int32_t* links = nullptr;  // From each entry of a chain to the next.
+  int32_t* links = nullptr;  // From an entry of a bucket's chain to the next.
 };
 
 class Scan {

@@ -30,11 +30,23 @@ inline int64_t even_share(int64_t count, int64_t most) {
   return divide_up(count, divide_up(count, most));
 }
 
-// These do nothing unless the scan's verdict allows it.
-void move_each(const StreamQueue& queue, const Indexing& job, const Scan& scan);
-void move_last(const StreamQueue& queue, const Indexing& job, const Scan& scan);
-bool suits_chains(const Device& device, const Indexing& job);
-void add_chains(const StreamQueue& queue, const Indexing& job, const Scan& scan);
+// These do nothing if there is a verdict that forbids it.
+void move_each(const StreamQueue& queue, const Indexing& job, const Verdict* verdict);
+void move_last(const StreamQueue& queue, const Indexing& job, const Groups& groups,
+               const Verdict* verdict);
+bool suits_buckets(const Device& device, const Indexing& job);
+void add_buckets(const StreamQueue& queue, const Indexing& job, const Scan& scan);
+
+// These do a whole job, and give what Queue::index does.
+bool is_short(const Targets& job);
+int64_t move_short(StreamQueue& queue, const Indexing& job);  // As move_last.
+int64_t add_short(StreamQueue& queue, const Indexing& job);
+// These give nothing, and write nothing, if the job does not suit them.
+std::optional<int64_t> add_by_atomics(StreamQueue& queue, const Indexing& job);
+std::optional<int64_t> copy_by_atomics(StreamQueue& queue, const Indexing& job);
+
+// Of a sorted entry or a carry that is to be left out, and beyond the list's ends.
+constexpr int kNoTarget = -1;
 
 // The entries by target, and in their own order where those are equal.
 struct SortedIndex {
