@@ -26,7 +26,10 @@ def expect(name, x, axis, index, source=None, alpha=1):
     terms = terms * widen(alpha, dtype)
     magnitude += abs(value)
     np.add.at(np.moveaxis(magnitude, axis, 0), index, abs(terms))
-    np.add.at(slices, index, terms)
+    # NumPy adds in one chain, which in float64 can be further off than what is tested.
+    sums = slices.astype(np.promote_types(dtype, np.longdouble)) if dtype.char in "dD" else slices
+    np.add.at(sums, index, terms.astype(sums.dtype, copy=False))
+    slices[...] = sums
     return Expected(value, magnitude, dtype)
 
 
