@@ -33,7 +33,13 @@ struct Members {
     for (int i = threadIdx.x * N; i < whole; i += blockDim.x * N) {
       start_copy(reinterpret_cast<uint4*>(to + i), from + i);
     }
-    for (int i = whole + threadIdx.x; i < count * size; i += blockDim.x) to[i] = from[i];
+    for (int i = whole + threadIdx.x; i < count * size; i += blockDim.x) {
+      if constexpr (is_16_bit_float<T>) {  // Too small for an asynchronous copy.
+        to[i] = from[i];
+      } else {
+        start_copy(to + i, from + i);
+      }
+    }
   }
 
   __device__ Accumulator<T> widened(T x) const {
