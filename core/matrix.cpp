@@ -299,9 +299,9 @@ HeldOperand product_operand(Queue& queue, const psm_sparse& a, bool transpose, b
   HeldOperand operand = borrowed_pattern(queue, a, transpose);
   accept_input(queue, *a.values, "values");
   Array values = usable_vector(queue, *a.values, dtype, conjugate);
-  // A GPU loads four values at once.
-  if (queue.device != PSM_CPU && reinterpret_cast<uintptr_t>(values.data) % (4 * item_size(dtype)))
-    values = copy_of(queue, values, dtype);
+  // A GPU loads four aligned values at once, which must not reach past a caller's array.
+  const bool has_quads = reinterpret_cast<uintptr_t>(values.data) % (4 * item_size(dtype)) == 0 && values.shape[0] % 4 == 0;
+  if (queue.device != PSM_CPU && !values.owner && !has_quads) values = copy_of(queue, values, dtype);
   operand.values = values.data;
   operand.held[2] = values.owner;
   return operand;

@@ -122,8 +122,8 @@ Faults StreamQueue::admit(Structure& a, std::shared_ptr<const Plan>& result) {
     plan->offsets = allocate_for<int64_t>(check.majors());
     a.major = {check.offsets = plan->offsets->as<int64_t>(), true};
   }
-  // Products load the last quad whole. Being aligned, it lies in the same page as the last entry.
-  if (!has_quads(a.minor)) {
+  // Products load the last quad whole, for which only our own buffers have room.
+  if (!has_quads(a.minor) || a.nnz % kQuad != 0) {
     plan->columns = allocate_for<int32_t>(a.nnz);
     a.minor = {check.columns = plan->columns->as<int32_t>(), false};
   }

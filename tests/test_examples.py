@@ -32,6 +32,7 @@ def test_graph_network(device):
     assert verdict == "identical weights after two runs"
 
 
+@pytest.mark.native_heap
 def test_dask_cluster():
     pytest.importorskip("distributed")
     assert run("dask_cluster.py") == "1200 MB of matrix on 2 workers of 400 MB\n"

@@ -101,7 +101,7 @@ class TestTorch:
             assert_array_equal(psm.SparseMatrix(source, device=target).to_dense(), A, strict=True)
 
     @pytest.mark.kernels
-    @pytest.mark.parametrize("longest", [5, 300, 9_000])
+    @pytest.mark.parametrize("longest", [5, 6, 7, 8, 300, 9_000])
     @pytest.mark.parametrize("words", [np.int32, np.int64])
     @pytest.mark.parametrize("shift", [0, 1])
     def test_borrowed_arrays_at_any_address(
@@ -113,7 +113,7 @@ class TestTorch:
         indices, values = rng.integers(0, 50, indptr[-1]), rng.integers(-3, 4, indptr[-1])
         a = scipy.sparse.csr_array((values, indices, indptr), (len(indptr) - 1, 50))
         arrays = indptr.astype(words), indices.astype(words), values.astype(np.float64)
-        parts = [torch.tensor(np.pad(x, (shift, 3)), device=device)[shift:-3] for x in arrays]
+        parts = [torch.tensor(np.pad(x, (shift, 0)), device=device)[shift:] for x in arrays]
         tensor = torch.sparse_csr_tensor(*parts, a.shape, check_invariants=False)
         x, b = (rng.integers(-3, 4, (length, 6)).astype(float) for length in a.shape)
         for dense in b, b[:, 0]:
