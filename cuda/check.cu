@@ -62,12 +62,13 @@ __device__ void look_through_quads(const Structure& a, int64_t first, FirstFault
 
 struct Check {
   PSM_INLINE int64_t majors() const { return a.format == PSM_COO ? a.nnz : a.major_extent() + 1; }
+  PSM_INLINE bool takes_quads() const { return has_quads(a.minor) && !columns; }
   PSM_INLINE int64_t threads() const {
-    return divide_up(std::max(majors(), divide_up(a.nnz, has_quads(a.minor) ? kQuad : 1)), kDepth);
+    return divide_up(std::max(majors(), divide_up(a.nnz, takes_quads() ? kQuad : 1)), kDepth);
   }
 
   __device__ void operator()(int64_t thread, FirstFaults& faults) const {
-    if (has_quads(a.minor)) {
+    if (takes_quads()) {
       look_through_quads(a, thread, faults.minor);
     } else {
       look_through(a.minor, a.nnz, thread, columns, faults.minor,
