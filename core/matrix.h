@@ -37,12 +37,6 @@ struct Values {
   Lazy<Coefficients> coefficients[2][2][kTypeCount];  // By transposed, conjugated and type.
 };
 
-// A kernel's sparse operand, with whatever temporary memory stands behind it.
-struct HeldOperand : SparseOperand {
-  Buffer held[3];
-  std::shared_ptr<const void> planned;  // What holds the plan.
-};
-
 }  // namespace psm
 
 struct psm_matrix {
@@ -58,19 +52,16 @@ namespace psm {
 
 using Matrix = psm_matrix;
 
-Matrix new_matrix(Queue& queue, const psm_sparse* a, psm_dtype dtype);
+Array values_of(const Matrix& a);
+// The row of each entry, as given.
+Buffer rows_of(Queue& queue, const Pattern& pattern);
 
+// An unprepared matrix on the queue's device. It may share the pattern of `a`, never its values.
+Matrix copy_matrix(Queue& queue, const psm_sparse& a, psm_dtype dtype, bool reused);
+Matrix new_matrix(Queue& queue, const psm_sparse* a, psm_dtype dtype);
 Matrix matrix_from_dense(Queue& queue, const psm_array& a, psm_dtype dtype);
 Matrix with_values(Queue& queue, const Matrix& a, const psm_array& values);
 void write_entries(Queue& queue, const Matrix& a, const psm_array* rows, const psm_array* columns,
                    const psm_array* values);
-
-// The operand of a product, for an `a` that has passed checked_shape.
-HeldOperand product_operand(Queue& queue, const psm_sparse& a, bool transpose, bool conjugate,
-                            psm_dtype dtype);
-// The pattern alone, in whichever orientation is at hand; `transposed` tells which.
-HeldOperand pattern_operand(Queue& queue, const psm_sparse& a, bool& transposed);
-// Whether writing `out` could change the arrays of `a`.
-bool may_overlap(const psm_sparse& a, const psm_array& out);
 
 }  // namespace psm

@@ -1,8 +1,8 @@
 // The front of sddmm.
 #include "core/error.h"
-#include "core/matrix.h"
 #include "core/operands.h"
 #include "core/operations.h"
+#include "core/sparse_operands.h"
 
 namespace psm {
 namespace {

@@ -3,9 +3,9 @@
 
 #include "core/alignment.h"
 #include "core/error.h"
-#include "core/matrix.h"
 #include "core/operands.h"
 #include "core/operations.h"
+#include "core/sparse_operands.h"
 
 namespace psm {
 namespace {
