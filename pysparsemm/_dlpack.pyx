@@ -40,7 +40,7 @@ cdef DLDataType dlpack_dtype(psm_dtype dtype) noexcept:
 
 
 cdef enum:
-    TYPES = 15
+    TYPES = capi.PSM_COMPLEX128 + 1
 
 cdef DLDataType[TYPES] DLPACK_TYPES
 for code in range(TYPES):
