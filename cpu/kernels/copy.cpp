@@ -78,25 +78,41 @@ int64_t repeat_items(Rows from, Rows to, int64_t rows, int64_t columns) {
   return columns / N * N;
 }
 
-// Interleaving the two halves of the block, log2(N) times over, transposes it.
+// Alternates between two vectors, from lane `First` of each H on.
+template <int N, int H, int First>
+constexpr auto interleaved = [](int i) { return i % 2 * N + i / H * H + First + i % H / 2; };
+
+// Interleaving the two halves of H rows, log2(H) times over, transposes each square of H lanes.
+// If a vector holds two squares, they come from rows that are H apart.
 template <class Item, int N>
 PSM_INLINE void transpose_block(Rows from, Rows to) {
-  Vector<Item, N> block[N], next[N];
+  constexpr int H = kShuffledLanes<N, N * sizeof(Item)>;
   PSM_UNROLL
-  for (int i = 0; i < N; ++i) block[i] = read<Vector<Item, N>>(from[i]);
-  PSM_UNROLL
-  for (int round = 0; round < __builtin_ctz(N); ++round) {
+  for (int first = 0; first < N; first += H) {
+    Vector<Item, N> block[H], next[H];
+    const auto row = [&](int i) { return read<Vector<Item, H>>(from[i] + first * sizeof(Item)); };
     PSM_UNROLL
-    for (int i = 0; i < N / 2; ++i) {
-      const auto x = block[i], y = block[i + N / 2];
-      next[2 * i] = shuffle<N, [](int j) { return j % 2 * N + j / 2; }>(x, y);
-      next[2 * i + 1] = shuffle<N, [](int j) { return j % 2 * N + j / 2 + N / 2; }>(x, y);
+    for (int i = 0; i < H; ++i) {
+      if constexpr (H == N) {
+        block[i] = row(i);
+      } else {
+        block[i] = shuffle<N, [](int j) { return j; }>(row(i), row(i + H));
+      }
     }
     PSM_UNROLL
-    for (int i = 0; i < N; ++i) block[i] = next[i];
+    for (int round = 0; round < __builtin_ctz(H); ++round) {
+      PSM_UNROLL
+      for (int i = 0; i < H / 2; ++i) {
+        const auto x = block[i], y = block[i + H / 2];
+        next[2 * i] = shuffle<N, interleaved<N, H, 0>>(x, y);
+        next[2 * i + 1] = shuffle<N, interleaved<N, H, H / 2>>(x, y);
+      }
+      PSM_UNROLL
+      for (int i = 0; i < H; ++i) block[i] = next[i];
+    }
+    PSM_UNROLL
+    for (int i = 0; i < H; ++i) write(to[first + i], block[i]);
   }
-  PSM_UNROLL
-  for (int i = 0; i < N; ++i) write(to[i], block[i]);
 }
 
 // to[row][column] = from[column][row]. The last blocks overlap the ones before.

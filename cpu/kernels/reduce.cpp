@@ -69,17 +69,9 @@ struct Lanes {
     return lane_numbers<L, N>() < static_cast<L>(terms * P) ? first(from, terms) : identity();
   }
 
-  // Total i of the result joins the lanes of vector_of(first + i), for Count vectors.
-  template <int Count, class VectorOf>
-  PSM_INLINE static V join_lanes(int first, const VectorOf& vector_of) {
-    if constexpr (Count == 1) {
-      return vector_of(first);
-    } else {
-      const V x = join_lanes<Count / 2>(first, vector_of);
-      const V y = join_lanes<Count / 2>(first + Count / 2, vector_of);
-      return join(shuffle<N, [](int i) { return 2 * i - i % P; }>(x, y),
-                  shuffle<N, [](int i) { return 2 * i - i % P + P; }>(x, y));
-    }
+  template <int Run, class VectorOf>
+  PSM_INLINE static V join_lanes(const VectorOf& vector_of) {
+    return join_runs<N, P, Run>(vector_of, [](V x, V y) PSM_ALWAYS_INLINE { return join(x, y); });
   }
 
   const Reducer reducer;
@@ -113,7 +105,7 @@ PSM_INLINE int64_t total_tiny_rows(const R& lanes, const ReduceTask& task) {
     int64_t row = 0;
     for (; row + 2 * R::kTerms <= task.batch; row += R::kTerms) {
       write(static_cast<typename R::Total*>(task.totals) + row,
-            R::template join_lanes<Pitch>(0, [&](int) PSM_ALWAYS_INLINE {
+            R::template join_lanes<Pitch>([&](int) PSM_ALWAYS_INLINE {
               prefetch_line(from + task.lead);
               const auto terms = permute(lanes.whole(from), sources);
               from += step;
@@ -159,7 +151,7 @@ void total_rows(const Reducer& reducer, const ReduceTask task) {
   const char* from = task.from + done * task.batch_stride;
   int64_t left = task.batch - done;
   for (; task.terms <= R::kTerms && left >= R::kTerms; left -= R::kTerms, totals += sizeof(V)) {
-    write(totals, R::template join_lanes<R::kTerms>(0, [&](int) PSM_ALWAYS_INLINE {
+    write(totals, R::template join_lanes<R::kTerms>([&](int) PSM_ALWAYS_INLINE {
             prefetch_line(from + task.lead);
             const V terms = lanes.padded(from, task.terms);
             from += task.batch_stride;
@@ -190,8 +182,8 @@ void total_rows(const Reducer& reducer, const ReduceTask task) {
       }
       rows[row] = total;
     }
-    write(totals, R::template join_lanes<R::kTerms>(
-                      0, [&](int row) PSM_ALWAYS_INLINE { return rows[row]; }));
+    write(totals,
+          R::template join_lanes<R::kTerms>([&](int row) PSM_ALWAYS_INLINE { return rows[row]; }));
   }
 }
 

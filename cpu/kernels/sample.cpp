@@ -56,14 +56,10 @@ template <class T, int N, int C>
 // The sums of consecutive runs of `Run` elements, enough of them to fill a vector.
 template <class T, int Run>
 PSM_INLINE auto sum_runs(const Lane<T>* from) {
-  constexpr int N = kLanes<Lane<T>>, P = kParts<T>;
-  if constexpr (Run == 1) {
-    return load<N>(from);
-  } else {
-    const auto x = sum_runs<T, Run / 2>(from), y = sum_runs<T, Run / 2>(from + Run / 2 * N);
-    return shuffle<N, [](int i) { return i / P * 2 * P + i % P; }>(x, y) +
-           shuffle<N, [](int i) { return i / P * 2 * P + i % P + P; }>(x, y);
-  }
+  constexpr int N = kLanes<Lane<T>>;
+  return join_runs<N, kParts<T>, Run>([&](int i)
+                                          PSM_ALWAYS_INLINE { return load<N>(from + i * N); },
+                                      [](auto x, auto y) PSM_ALWAYS_INLINE { return x + y; });
 }
 
 // Adds up the partial sums of `count` entries, which have `width` lanes each.

@@ -6,5 +6,6 @@
 
 #include "cpu/kernels/simd/masks.h"
 #include "cpu/kernels/simd/prefetch.h"
+#include "cpu/kernels/simd/runs.h"
 #include "cpu/kernels/simd/types.h"
 #include "cpu/kernels/simd/vectors.h"

@@ -5,14 +5,6 @@
 
 namespace psm::cpu::PSM_ISA {
 
-#ifdef __AVX2__
-// A mask of the 32-bit words within the first `bytes`.
-PSM_INLINE __m256i first_words(int bytes) {
-  return _mm256_cmpgt_epi32(_mm256_set1_epi32(bytes),
-                            _mm256_setr_epi32(0, 4, 8, 12, 16, 20, 24, 28));
-}
-#endif
-
 // The first `bytes` of a V, followed by zeros. It reads no further.
 template <class V>
 PSM_INLINE V read_first(const void* from, int bytes) {
@@ -26,20 +18,30 @@ PSM_INLINE V read_first(const void* from, int bytes) {
     const __m128i v = _mm_maskz_loadu_epi8(static_cast<__mmask16>(mask), from);
     return read<V>(&v);
   }
-#else
-#ifdef __AVX2__
-  if (bytes % 4 == 0) {
-    const __m256i words = _mm256_maskload_epi32(static_cast<const int*>(from), first_words(bytes));
-    return read<V>(&words);
+#elif defined(__AVX2__)
+  using Words = Vector<int32_t, sizeof(V) == 32 ? 8 : 4>;
+  const Words numbers = lane_numbers<int32_t, sizeof(Words) / 4>();
+  const int whole = bytes >> 2;
+  Words words;
+  if constexpr (sizeof(V) == 32) {
+    words = Words(_mm256_maskload_epi32(static_cast<const int*>(from), __m256i(numbers < whole)));
+  } else {
+    words = Words(_mm_maskload_epi32(static_cast<const int*>(from), __m128i(numbers < whole)));
   }
-#endif
+  if (const int rest = bytes & 3) {
+    const uint8_t* const tail = static_cast<const uint8_t*>(from) + 4 * whole;
+    const int last = tail[0] | tail[rest / 2] << rest / 2 * 8 | tail[rest - 1] << (rest - 1) * 8;
+    words |= (numbers == whole) & last;
+  }
+  return read<V>(&words);
+#else
   V v{};
   memcpy(&v, from, bytes);
   return v;
 #endif
 }
 
-// The first `bytes` of v. It writes no further.
+// The first `bytes` of v, which are whole lanes. It writes no further.
 template <class V>
 PSM_INLINE void write_first(void* to, V v, int bytes) {
 #ifdef __AVX512F__
@@ -53,14 +55,22 @@ PSM_INLINE void write_first(void* to, V v, int bytes) {
   write(&wide, v);
   _mm512_mask_storeu_epi8(to, _bzhi_u64(~uint64_t{0}, bytes), wide);
 #else
-#ifdef __AVX2__
-  if (bytes % 4 == 0) {
-    __m256i words = _mm256_setzero_si256();
-    write(&words, v);
-    return _mm256_maskstore_epi32(static_cast<int*>(to), first_words(bytes), words);
+  // AVX2's masked store is microcode on AMD's processors, and far slower than a store for each
+  // half.
+  if constexpr (std::is_arithmetic_v<V>) {
+    if (bytes > 0) write(to, v);
+  } else {
+    using Part = Vector<std::remove_cvref_t<decltype(v[0])>, sizeof v / sizeof v[0] / 2>;
+    constexpr int kHalf = sizeof(Part);
+    Part half = read<Part>(&v);
+    if (bytes >= kHalf) {
+      write(to, half);
+      if (bytes == kHalf) return;
+      half = read<Part>(reinterpret_cast<const char*>(&v) + kHalf);
+      to = static_cast<char*>(to) + kHalf, bytes -= kHalf;
+    }
+    write_first(to, half, bytes);
   }
-#endif
-  memcpy(to, &v, bytes);
 #endif
 }
 
@@ -80,6 +90,25 @@ PSM_INLINE int write_where_below(V key, L limit, V other, L* keys, L* others, L 
     write(others, _mm512_mask_compress_epi64(__m512i(other), mask, __m512i(other)));
     return __builtin_popcount(mask);
   }
+#elif defined(__AVX2__)
+  static_assert(sizeof(L) == 8);
+  // For each mask, the words that close up its lanes.
+  static constexpr auto kClosed = [] {
+    struct {
+      alignas(kLineBytes) int32_t of[16][8];
+    } table{};
+    for (int mask = 0; mask < 16; ++mask) {
+      for (int word = 0, count = 0; word < 8; ++word) {
+        if (mask >> word / 2 & 1) table.of[mask][count++] = word;
+      }
+    }
+    return table;
+  }();
+  const int mask = _mm256_movemask_pd(__m256d((offset < limit) & ~offset));
+  const __m256i sources = read<__m256i>(kClosed.of[mask]);
+  write(keys, _mm256_permutevar8x32_epi32(__m256i(key), sources));
+  write(others, _mm256_permutevar8x32_epi32(__m256i(other), sources));
+  return __builtin_popcount(mask);
 #else
   int count = 0;
   PSM_UNROLL
@@ -136,6 +165,15 @@ PSM_INLINE uint64_t nonzero_words(const char* words) {
       bits |= mask << 64 / Size * i;
     }
     return bits;
+  }
+#elif defined(__AVX2__)
+  if constexpr (Size == 8) {
+    PSM_UNROLL
+    for (int i = 0; i < 64; i += 4) {
+      const auto zeros = read<Vector<int64_t, 4> >(words + Size * i) == 0;
+      bits |= uint64_t(_mm256_movemask_pd(__m256d(zeros))) << i;
+    }
+    return ~bits;
   }
 #endif
   _Pragma("GCC unroll 8") for (int i = 63; i >= 0; --i) {

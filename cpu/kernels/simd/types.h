@@ -84,6 +84,26 @@ PSM_INLINE auto load_first(const S* from, int count) {
   }
 }
 
+#ifdef __AVX2__
+// Widens lanes of type From to `Size` bytes each, which fill the vector.
+template <class From, int Size, class V>
+PSM_INLINE __m256i extend_integers(V v) {
+  __m128i x;
+  if constexpr (sizeof v == 16) x = __m128i(v);
+  if constexpr (sizeof v == 8) x = _mm_cvtsi64_si128(reinterpret<int64_t>(v));
+  if constexpr (sizeof v == 4) x = _mm_cvtsi32_si128(reinterpret<int32_t>(v));
+  constexpr bool kSigned = std::is_signed_v<From>;
+  if (sizeof(From) == 4) return kSigned ? _mm256_cvtepi32_epi64(x) : _mm256_cvtepu32_epi64(x);
+  if (sizeof(From) == 2) {
+    if (Size == 4) return kSigned ? _mm256_cvtepi16_epi32(x) : _mm256_cvtepu16_epi32(x);
+    return kSigned ? _mm256_cvtepi16_epi64(x) : _mm256_cvtepu16_epi64(x);
+  }
+  if (Size == 2) return kSigned ? _mm256_cvtepi8_epi16(x) : _mm256_cvtepu8_epi16(x);
+  if (Size == 4) return kSigned ? _mm256_cvtepi8_epi32(x) : _mm256_cvtepu8_epi32(x);
+  return kSigned ? _mm256_cvtepi8_epi64(x) : _mm256_cvtepu8_epi64(x);
+}
+#endif
+
 // Converts each of N lanes.
 template <class To, int N, class V>
 PSM_INLINE Vector<To, N> convert_lanes(V v) {
@@ -109,6 +129,15 @@ PSM_INLINE Vector<To, N> convert_lanes(V v) {
         return R(_mm512_maskz_cvtepi8_epi32(0xffff, __m128i(v)));
       if constexpr (is_same_v<From, uint8_t>)
         return R(_mm512_maskz_cvtepu8_epi32(0xffff, __m128i(v)));
+    }
+#elif defined(__AVX2__)
+    if constexpr (sizeof(To) * N == 32 && sizeof(To) > sizeof(From)) {
+      using R = Vector<To, N>;
+      if constexpr (std::is_same_v<From, float>) {
+        return R(_mm256_cvtps_pd(__m128(v)));
+      } else if constexpr (std::is_integral_v<To>) {
+        return R(extend_integers<From, sizeof(To)>(v));
+      }
     }
 #endif
     // And it would do a fourfold widening lane by lane.

@@ -38,6 +38,11 @@ inline constexpr int kRegisters = 16;
 template <class L>
 inline constexpr int kLanes = kVectorBytes / sizeof(L);
 
+// Of a vector's N lanes, those that one instruction can shuffle with another vector's. AVX2 does
+// that only within halves.
+template <int N, int Bytes>
+inline constexpr int kShuffledLanes = kVectorBytes == 32 && Bytes == 32 ? N / 2 : N;
+
 template <class L, int N>
 struct VectorOf {
   typedef L type __attribute__((vector_size(N * sizeof(L))));
