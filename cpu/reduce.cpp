@@ -21,8 +21,6 @@ constexpr int64_t kMaxPartBytes = 1 << 20;
 constexpr int64_t kMinRowVectors = 4;
 // So that joining the rows that were read abreast is a small part of the work.
 constexpr int64_t kMinAbreastRows = 32;
-// What one core reads while a request is on its way to memory, with some to spare.
-constexpr int64_t kLeadBytes = 16 << 10;
 // Up to this many terms of narrow columns, starting each member costs more than regrouping them.
 constexpr int64_t kMaxRegroupedTerms = 4;
 
@@ -145,17 +143,20 @@ struct Blocks {
 
 // A task's prefetching, which follows the order in which tasks read memory.
 ReduceTask with_leads(const Reduction& job, const Blocks& blocks) {
+  // What one core reads while a request is on its way to memory, with some to spare. Processors
+  // with narrow vectors have too small an L1 cache for as much.
+  const int64_t lead_bytes = kernels().vector_bytes == 64 ? 16 << 10 : 8 << 10;
   ReduceTask task{};
   const int64_t member_bytes = blocks.row_bytes * job.part_terms;
   const int64_t next = blocks.strips > 1 ? blocks.row_bytes
                        : job.parts > 1   ? job.part_terms * job.term_stride
                                          : blocks.step.from;
-  if (member_bytes <= kLeadBytes) {
-    task.lead = kLeadBytes / member_bytes * next;
+  if (member_bytes <= lead_bytes) {
+    task.lead = lead_bytes / member_bytes * next;
   } else if (takes_rows(job)) {
-    task.lead = kLeadBytes;
+    task.lead = lead_bytes;
   } else {
-    task.last_terms = round_up(kLeadBytes / blocks.row_bytes, kReduceLoads);
+    task.last_terms = round_up(lead_bytes / blocks.row_bytes, kReduceLoads);
     task.lead = task.last_terms * job.term_stride;
     task.last_lead = task.lead + next - job.part_terms * job.term_stride;
   }

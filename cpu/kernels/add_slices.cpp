@@ -41,9 +41,7 @@ struct Adder {
         return convert_lanes<L, N>(load_first<N>(reinterpret_cast<const S*>(from), count));
       }
     }
-    S terms[N];
-    memcpy(terms, from, sizeof terms);
-    return convert_lanes<L, N>(load<N>(terms));
+    return convert_lanes<L, N>(load_unaligned<N, S>(from));
   }
 
   PSM_INLINE static V plus(V x, V y) {
@@ -218,6 +216,10 @@ void accumulate_runs(const Adder<T, kOne> adder, const Picked picked, const Runs
       });
 }
 
+// Without masked stores, all 64 are worked out and the wanted ones copied, which takes this many to
+// repay.
+constexpr int kMinFlushedTogether = kHasChangeLanes ? 1 : 12;
+
 // Flushes those of 64 neighbouring numbers whose bits are set, a vector at a time.
 template <class T>
 PSM_INLINE void flush_numbers(const Adder<T, false>& adder, uint64_t bits, char* totals,
@@ -225,14 +227,23 @@ PSM_INLINE void flush_numbers(const Adder<T, false>& adder, uint64_t bits, char*
   using A = Adder<T, false>;
   constexpr int N = A::N;
   prefetch<64 * sizeof(T)>(table + 8 * 64 * sizeof(T));
+  T results[64];
   PSM_UNROLL
   for (int i = 0; i < 64; i += N) {
-    char* const total = totals + i * sizeof(typename A::L);
-    change_lanes<Vector<T, N>>(table + i * sizeof(T), bits >> i, [&](auto old) PSM_ALWAYS_INLINE {
+    char *const total = totals + i * sizeof(typename A::L), *const place = table + i * sizeof(T);
+    const auto flushed = [&](auto old) PSM_ALWAYS_INLINE {
       return convert_lanes<T, N>(
           updated(convert_lanes<typename A::L, N>(old), adder.scaled(read<typename A::V>(total))));
-    });
+    };
+    if constexpr (kHasChangeLanes) {
+      change_lanes<Vector<T, N>>(place, bits >> i, flushed);
+    } else {
+      write(results + i, flushed(read<Vector<T, N>>(place)));
+    }
     write(total, typename A::V{});
+  }
+  for (; !kHasChangeLanes && bits; bits &= bits - 1) {
+    write(table + __builtin_ctzll(bits) * sizeof(T), results[__builtin_ctzll(bits)]);
   }
 }
 
@@ -245,11 +256,9 @@ void flush_runs(const Indexing& job, const Adder<T, kOne> adder, int64_t low, in
     uint64_t bits = 0;
     if (kOne && first + 64 <= high && totals.stride == sizeof(typename Adder<T, true>::V)) {
       bits = nonzero_words<sizeof(typename Adder<T, true>::V)>(totals[first]);
-      if constexpr (kHasChangeLanes && std::is_arithmetic_v<T>) {
-        if (runs.table.stride == sizeof(T)) {
-          if (bits)
-            flush_numbers(Adder<T, false>(job, kVectorBytes), bits, totals[first],
-                          runs.table[first]);
+      if constexpr (kVectorBytes > 16 && std::is_arithmetic_v<T>) {
+        if (runs.table.stride == sizeof(T) && __builtin_popcountll(bits) >= kMinFlushedTogether) {
+          flush_numbers(Adder<T, false>(job, kVectorBytes), bits, totals[first], runs.table[first]);
           continue;
         }
       }

@@ -48,15 +48,7 @@ struct Lanes {
     return reducer.key(convert_lanes<L, N>(terms));
   }
 
-  PSM_INLINE V whole(const char* from) const {
-    if constexpr (is_16_bit_float<S>) {
-      S terms[N];
-      memcpy(terms, from, sizeof terms);
-      return keys(load<N>(terms));
-    } else {
-      return keys(read<Vector<S, N>>(from));
-    }
-  }
+  PSM_INLINE V whole(const char* from) const { return keys(load_unaligned<N, S>(from)); }
 
   // The first `terms`; the other lanes hold anything.
   PSM_INLINE V first(const char* from, int terms) const {
@@ -233,18 +225,26 @@ void total_columns(const Reducer& reducer, const ReduceTask task) {
       const int64_t lead = left > task.last_terms ? task.lead : task.last_lead;
       const char* from = task.from + member * task.batch_stride + first * stride;
       auto* totals = static_cast<typename R::Total*>(task.totals) + member * task.width;
-      const auto add_vector = [&](const auto& load) PSM_ALWAYS_INLINE {
+      const auto add_vector = [&](const auto& load, bool fetches = true) PSM_ALWAYS_INLINE {
         const auto at = [&](int i) PSM_ALWAYS_INLINE {
-          prefetch_line(from + i * stride + lead);
+          if (fetches) prefetch_line(from + i * stride + lead);
           return load(from + i * stride);
         };
         V total = left >= kReduceLoads ? join_loads<R>(at) : at(0);
         for (int i = 1; left < kReduceLoads && i < left; ++i) total = R::join(total, at(i));
         write(totals, first > 0 ? R::join(read<V>(totals), total) : total);
       };
-      for (int64_t i = 0; i < whole; ++i, from += R::kBytes, totals += R::kTerms) {
-        add_vector([&](const char* terms) PSM_ALWAYS_INLINE { return lanes.whole(terms); });
+      const auto add_whole = [&](bool fetches) PSM_ALWAYS_INLINE {
+        add_vector([&](const char* terms) PSM_ALWAYS_INLINE { return lanes.whole(terms); },
+                   fetches);
+        from += R::kBytes, totals += R::kTerms;
+      };
+      int64_t i = 0;
+      // Narrower vectors would ask for each line twice.
+      for (; kVectorBytes < kLineBytes && left >= kReduceLoads && i + 2 <= whole; i += 2) {
+        add_whole(true), add_whole(false);
       }
+      for (; i < whole; ++i) add_whole(true);
       if (rest == 0) continue;
       add_vector([&](const char* terms) PSM_ALWAYS_INLINE { return lanes.first(terms, rest); });
     }

@@ -71,6 +71,18 @@ PSM_INLINE Vector<Lane<S>, N> load(const S* from) {
   }
 }
 
+// The same from any address.
+template <int N, class S>
+PSM_INLINE auto load_unaligned(const char* from) {
+  if constexpr (is_16_bit_float<S>) {
+    S lanes[N];
+    memcpy(lanes, from, sizeof lanes);
+    return load<N>(lanes);
+  } else {
+    return read<Vector<S, N>>(from);
+  }
+}
+
 // The first `count` of N lanes, followed by zeros.
 template <int N, class S>
 PSM_INLINE auto load_first(const S* from, int count) {
