@@ -5,8 +5,6 @@
 namespace psm::cpu {
 namespace {
 
-// The depth of a block. A tile's rows of a take a quarter of the L1 cache at most.
-constexpr int64_t kBlockDepth = 256;
 // What sweeps take of b at a time, which may have to be packed.
 constexpr int64_t kSweptBytes = 256 << 10;
 // So few rows of a use each element of b too seldom to wait for a block of it.
@@ -20,8 +18,6 @@ constexpr int64_t kMinMirroredSide = 3 * kMirrorSide;
 constexpr int64_t kMirroredPiecesPerThread = 4;
 // Most sums of bools end within so many terms, or else are too fast for more threads to matter.
 constexpr int64_t kLikelyBoolTerms = 64;
-// With kBlockDepth, a block of b fills half of a 1 MB L2 cache.
-constexpr int64_t kBlockRowBytes = 2048;
 // Packing b takes about 1% of the time of this many rows.
 constexpr int64_t kMaxHeight = 1024;
 // A multiple of the height of every tile, and of every square that a copy transposes.
@@ -42,6 +38,17 @@ constexpr int64_t kMinSweptPartDepth = 256;
 // The size of the fewest even steps of at most `most`, in multiples of `unit`.
 int64_t even_step(int64_t size, int64_t most, int64_t unit) {
   return std::min(size, round_up(divide_up(size, divide_up(size, most)), unit));
+}
+
+// A tile's rows of a must stay in the L1 cache. Tiles of narrow vectors do less for each term, so
+// they need more terms to repay updating the result.
+int64_t block_depth() { return kernels().vector_bytes == 64 ? 256 : kMaxChain; }
+
+// A block of b takes 512 KB, and stays in the L2 cache or nearly. But a transposed `a` is packed
+// anew for each block, which narrow vectors do so slowly that fewer blocks matter more.
+int64_t block_row_bytes(const Contraction& job) {
+  const int64_t cached = (512 << 10) / block_depth();
+  return kernels().vector_bytes == 64 || job.runs_along_depth(kA) ? cached : 4 * cached;
 }
 
 // An empty depth is cut like a single term.
@@ -85,8 +92,8 @@ void Blocking::cut_depth(const Contraction& job, int64_t most_pieces) {
   const int64_t streamed =
       std::max<int64_t>(streamed_bytes / (n * total_size * kSweptTerms), 1) * kSweptTerms;
   depth = kernel == DenseKernel::dots    ? std::min<int64_t>(k, kMaxBlockSide)
-          : kernel == DenseKernel::pairs ? even_step(k, 2 * kBlockDepth, 8)
-                                         : even_step(k, streams_b ? streamed : kBlockDepth, 8);
+          : kernel == DenseKernel::pairs ? even_step(k, 2 * block_depth(), 8)
+                                         : even_step(k, streams_b ? streamed : block_depth(), 8);
 
   // Sums of bools mostly end early, but those of each part would start again.
   const int64_t most_parts = job.dtype == PSM_BOOL ? 1 : kMaxParts;
@@ -97,7 +104,8 @@ void Blocking::cut_depth(const Contraction& job, int64_t most_pieces) {
 
 void Blocking::cut_result(const Contraction& job) {
   const int64_t m = job.rows.size, n = job.columns.size, k = terms_of(job);
-  width = even_step(n, streams_b ? kMaxBlockSide : kBlockRowBytes / total_size, panel);
+  const int64_t widest = std::min<int64_t>(block_row_bytes(job) / total_size, kMaxBlockSide);
+  width = even_step(n, streams_b ? kMaxBlockSide : widest, panel);
   height = even_step(m, kMaxHeight, kBandUnit);
   members = 1;
   if (height < m || width < n || depth < k || kernel == DenseKernel::pairs) return;

@@ -125,11 +125,18 @@ void Inputs::load_b(Range members, Range depth, Range columns, char* scratch,
     Stack to = task.b;
     to.first.data += steps(terms.begin - depth.begin) * panel_bytes;
     in_steps(columns, blocking_.panel, [&](Range panel) {
+      const int64_t first_byte = (panel.begin - columns.begin) * size;
       if (source) {  // The processor does not foresee the next rows, which are far apart.
-        prefetch_rows(source->first, {terms.end() - depth.begin, terms.size},
-                      (panel.begin - columns.begin) * size, panel.size * size);
+        prefetch_rows(source->first, {terms.end() - depth.begin, terms.size}, first_byte,
+                      panel.size * size);
       }
-      pack(kB, {members, terms, panel}, to, scratch);
+      if (source && is_ready(kB)) {  // Working out so small a block's place would take longer.
+        kernels().copy(
+            {source->first[terms.begin - depth.begin] + first_byte, source->first.stride, size},
+            {to.first.data, panel_bytes, size}, terms.size, panel.size, size);
+      } else {
+        pack(kB, {members, terms, panel}, to, scratch);
+      }
       to.first.data += task.panel_stride;
     });
   });
