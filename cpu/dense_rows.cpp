@@ -13,6 +13,8 @@ namespace {
 // A load that spans two cache lines costs two. An aligned copy, half of which each core must fetch
 // from another, is repaid by this many reads of each row.
 constexpr int64_t kMinReadsPerRow = 40;
+// Or by this many, if the rows are parts of an array that no cache holds.
+constexpr int64_t kMinReadsPerDistantRow = 10;
 // Shorter rows too seldom span two lines.
 constexpr int64_t kMinAlignedRowBytes = kLineBytes;
 // A larger copy would leave the last-level cache, and prefetching serves better.
@@ -65,8 +67,9 @@ int64_t aligned_stride(int64_t bytes) {
 
 bool repays_alignment(const DenseView& x, int64_t reads) {
   const int64_t bytes = x.row_bytes();
+  const bool is_distant = x.rows * std::abs(x.grid.row_stride) > kMaxAlignedBytes;
   return bytes >= kMinAlignedRowBytes && x.rows * bytes <= kMaxAlignedBytes &&
-         reads > x.rows * kMinReadsPerRow;
+         reads > x.rows * (is_distant ? kMinReadsPerDistantRow : kMinReadsPerRow);
 }
 
 DenseRows dense_rows(const DenseView& x, const Structure& a, int64_t reads) {

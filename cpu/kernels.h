@@ -249,6 +249,8 @@ struct Kernels {
   void (*finish)(const Product& job, int rows, Indices offsets, void* totals, const void* old);
 
   void (*copy)(Grid from, Grid to, int64_t rows, int64_t columns, int item_size);
+  // Copies past the cache, but for the parts of lines at either end.
+  void (*stream_bytes)(const char* from, char* to, int64_t bytes);
   // On contiguous numbers of any alignment. The last two may work in place.
   void (*cast_numbers)(psm_dtype from_type, Rows from, psm_dtype to_type, Rows to, int64_t rows,
                        int64_t count);

@@ -221,3 +221,30 @@ def test_a_result_that_is_stored_past_the_cache(rng, dtype, n):
     a = scipy.sparse.csr_array((small_integers(rng, len(rows)), (rows, columns)), shape, dtype)
     b = small_integers(rng, (2000, n)).astype(dtype)
     assert all((psm.spmm(operand, b) == a @ b).all() for operand in (a, psm.SparseMatrix(a)))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "n", "reduce"),
+    [(np.float32, 144, "sum"), (np.float32, 145, "max"), (np.float16, 291, "sum")],
+)
+def test_a_large_misaligned_out(rng, dtype, n, reduce):
+    rows, columns, shape = drawn(rng, 45_000, 2000, 60_000, row_skew=8)
+    a = scipy.sparse.csr_array((rng.standard_normal(len(rows)), (rows, columns)), shape)
+    a = psm.SparseMatrix(a, dtype=dtype)
+    b = rng.standard_normal((2000, n)).astype(dtype)
+    expected = psm.spmm(a, b, reduce=reduce)
+    memory = np.empty(expected.size + 64, dtype)
+    start = (-memory.ctypes.data % 64 + 12) // memory.itemsize
+    memory.fill(7)
+    out = memory[start : start + expected.size].reshape(expected.shape)
+    psm.spmm(a, b, reduce=reduce, out=out)
+    assert out.tobytes() == expected.tobytes()
+    assert (memory[:start] == 7).all()
+    assert (memory[start + expected.size :] == 7).all()
+
+
+def test_sheets_of_a_b_that_no_cache_holds(rng):
+    rows, columns, shape = drawn(rng, 2000, 3100, 40_000)
+    a = scipy.sparse.csr_array((small_integers(rng, len(rows)), (rows, columns)), shape, np.float32)
+    b = small_integers(rng, (3100, 1031)).astype(np.float32)
+    assert all((psm.spmm(operand, b) == a @ b).all() for operand in (a, psm.SparseMatrix(a)))

@@ -153,6 +153,17 @@ void copy_strided(Grid from, Grid to, int64_t rows, int64_t columns) {
 
 }  // namespace
 
+void stream_bytes(const char* from, char* to, int64_t bytes) {
+  const int64_t begin = lesser<int64_t>(-reinterpret_cast<uintptr_t>(to) % kLineBytes, bytes);
+  const int64_t end = bytes - (bytes - begin) % kLineBytes;
+  memcpy(to, from, begin);
+  for (int64_t i = begin; i < end; i += kVectorBytes) {
+    stream(to + i, read<Vector<uint8_t, kVectorBytes>>(from + i));
+  }
+  memcpy(to + end, from + end, bytes - end);
+  finish_streaming();
+}
+
 void copy(Grid from, Grid to, int64_t rows, int64_t columns, int item_size) {
   if (rows > 1 && (columns == 1 || (to.row_stride == item_size && to.column_stride != item_size))) {
     from = {from.data, from.column_stride, from.row_stride};

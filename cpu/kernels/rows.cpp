@@ -153,7 +153,6 @@ void multiply_rows(const Product& job, const RowsTask& task) {
   dispatch_reducer(job, [&]<class T, template <class, int> class Reducer>() {
     constexpr bool kSums = std::is_same_v<Reducer<T, 2>, Sum<T, 2>>;
     if constexpr (kSums && std::is_floating_point_v<T>) {  // As has_twin_kernels promises.
-
       static_assert(kMaxTwins == 3);
       if (task.twins == 3) return multiply_strips<T, Reducer, kMaxTwinVectors, 3>(job, task);
       if (task.twins == 2) return multiply_strips<T, Reducer, kMaxTwinVectors, 2>(job, task);

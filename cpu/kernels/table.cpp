@@ -15,7 +15,7 @@ namespace psm::cpu::PSM_ISA {
   X(multiply_rows) X(fill_tile) X(multiply_tile) X(multiply_stripes) X(scatter) X(sample)         \
   X(multiply_dense) X(multiply_dots) X(multiply_sweeps)                                           \
   X(multiply_bool_panels) X(multiply_bool_dots) X(multiply_pairs) X(suit_pairs) X(pair_rows)      \
-  X(join) X(finish) X(copy) X(cast_numbers) X(swap_numbers) X(conjugate_numbers)                  \
+  X(join) X(finish) X(copy) X(stream_bytes) X(cast_numbers) X(swap_numbers) X(conjugate_numbers)  \
   X(all_within) X(ascend) X(bounds)                                                               \
   X(reduce_rows) X(reduce_columns) X(finish_totals)                                               \
   X(pick_slices) X(drop_marked) X(move_slices) X(move_words)                                      \

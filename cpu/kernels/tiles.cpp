@@ -47,6 +47,8 @@ template <class T, int N, int C>
   const L* values = static_cast<const L*>(task.values);
   const char* const tile = task.tile.data;
   const Rows targets = task.totals;
+  // A narrow slice of wide totals takes one line of each row, which no processor foresees.
+  const bool fetches_totals = kVectorBytes < kLineBytes && targets.stride >= 4 * kLineBytes;
   const auto step = [&](Totals(&totals)[kGroupRows]) __attribute__((always_inline)) {
     typename Sum<T, N>::Factor factors[kGroupRows];
     four_factors<T, N>(sum, values, factors);
@@ -64,6 +66,10 @@ template <class T, int N, int C>
     Totals totals[kSets][kGroupRows];
     PSM_UNROLL
     for (int i = 0; i < kSets * kGroupRows; ++i) totals[i % kSets][i / kSets].clear(sum);
+    if (fetches_totals) {
+      PSM_UNROLL
+      for (int i = 0; i < kGroupRows; ++i) prefetch_line(targets[group->rows[i]]);
+    }
     int steps = group->steps;
     for (; steps >= kSets; steps -= kSets) {
       PSM_UNROLL

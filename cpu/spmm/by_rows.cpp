@@ -41,20 +41,16 @@ class RowProduct {
       : sheet_(sheet),
         a_(sheet.a.structure),
         output_(sheet),
-
         twins_(aids.twins),
         tiling_(aids.tiling),
         // Tiles bring initial totals of their own, and the kernel for one column takes none.
         adds_(output_.adds() && !tiling_ && sheet.job.n > 1),
-        direct_(output_.direct() || adds_),
+        direct_((output_.direct() && !output_.streams_blocks()) || adds_),
         // Prefetching runs ahead in the stored order.
         order_(!sheet.b.prefetch && output_.block_rows() == kMaxTaskRows ? aids.order : nullptr) {}
 
   void run() {
-    const int64_t unit = tiling_            ? tiling_->band_rows
-                         : order_ || twins_ ? block_rows()
-
-                                            : 1;
+    const int64_t unit = tiling_ ? tiling_->band_rows : order_ || twins_ ? block_rows() : 1;
     const int64_t units = divide_up(a_.rows, unit), pieces = std::min(piece_count(), units);
     parallel_for(pieces, [&](int64_t piece) {
       const int64_t begin = cut(unit, pieces, piece), end = cut(unit, pieces, piece + 1);
@@ -102,7 +98,6 @@ class RowProduct {
     RowsTask task = sheet_.task(count, a_.major + first);
     if (!order_ || count < kMaxTaskRows) return task;
     task.order = order_ + first;
-
     const int64_t next = first + count;
     prefetch_bytes((a_.major + next).data, count * sizeof(int64_t));
     prefetch_bytes(order_ + next, count);
@@ -205,7 +200,6 @@ class RowProduct {
   const Sheet& sheet_;
   const Structure& a_;
   const Output output_;
-
   const uint8_t* const twins_;
   const Tiling* const tiling_;
   const bool adds_, direct_;

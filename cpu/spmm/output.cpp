@@ -14,9 +14,15 @@ Output::Output(int64_t rows, const Product& job) : job_(job) {
   direct_ = plain_ && !out.has_gaps();
   // A larger result would not stay in the last-level cache, so fetching its lines is wasted.
   constexpr int64_t kMinStreamedBytes = 24 << 20;
+  const bool is_large = rows * out_.row_stride >= kMinStreamedBytes;
+  const bool starts_a_line = reinterpret_cast<intptr_t>(out_.data) % kLineBytes == 0;
   streams_ =
-      direct_ && rows * out_.row_stride >= kMinStreamedBytes &&
-      (reinterpret_cast<intptr_t>(out_.data) | out_.row_stride | out.row_bytes()) % kLineBytes == 0;
+      direct_ && is_large && starts_a_line && (out_.row_stride | out.row_bytes()) % kLineBytes == 0;
+  // The detour does not pay for short rows, nor for a new result, which the system has just cleared
+  // into the cache. Those are aligned.
+  constexpr int64_t kMinDetouredRowBytes = 256;
+  streams_blocks_ = is_large && !starts_a_line && equals(job_.beta, 0) && !out.has_gaps() &&
+                    out_.row_stride == out.row_bytes() && out.row_bytes() >= kMinDetouredRowBytes;
   const int64_t fitting = kBlockBytes / (job.n * total_size(job.dtype));
   block_rows_ = std::bit_floor<unsigned>(std::clamp<int64_t>(fitting, 1, kMaxTaskRows));
 }
@@ -27,6 +33,8 @@ void Output::write(int64_t first, int count, Indices offsets, char* scratch) con
   const Grid block{scratch, job_.n * size, size}, old{scratch + kBlockBytes, job_.n * size, size};
   if (!equals(job_.beta, 0)) kernels().copy(target, old, count, job_.n, size);
   if (!plain_) kernels().finish(job_, count, offsets, scratch, old.data);
+  if (streams_blocks_)
+    return kernels().stream_bytes(scratch, target.data, count * block.row_stride);
   kernels().copy(block, target, count, job_.n, size);
 }
 

@@ -23,6 +23,8 @@ class Output {
   bool adds() const { return adds_; }
   // Whether they should store them past the cache.
   bool streams() const { return streams_; }
+  // Whether only write() can do that, so that it beats storing them directly.
+  bool streams_blocks() const { return streams_blocks_; }
   Rows rows(int64_t first) const { return {out_.data + first * out_.row_stride, out_.row_stride}; }
   int block_rows() const { return block_rows_; }
 
@@ -33,7 +35,7 @@ class Output {
  private:
   const Product& job_;
   Grid out_;
-  bool plain_, direct_, adds_, streams_;
+  bool plain_, direct_, adds_, streams_, streams_blocks_;
   int block_rows_;
 };
 

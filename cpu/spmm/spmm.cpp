@@ -49,10 +49,13 @@ void multiply_in_place(const SparseOperand& a, const Product& job) {
   }
   if (job.n * size <= kNarrowSheetBytes) return multiply_sheet(job, threads);
 
-  const DenseView narrow(job.b, structure.columns, kNarrowSheetBytes / size, job.dtype);
+  // The row kernel takes half as much at a time in narrow vectors, so a smaller copy is free.
+  const int64_t narrow_bytes =
+      kNarrowSheetBytes / (aids.tiling || kernels().vector_bytes == 64 ? 1 : 2);
+  const DenseView narrow(job.b, structure.columns, narrow_bytes / size, job.dtype);
   const bool caches = aids.tiling || narrow.has_gaps() || job.out.column_stride != 1 ||
                       repays_alignment(narrow, reads);
-  const int64_t sheet_bytes = caches ? kNarrowSheetBytes : kWideSheetBytes;
+  const int64_t sheet_bytes = caches ? narrow_bytes : kWideSheetBytes;
   const int64_t unit = kSheetUnitBytes / size, units = divide_up(job.n, unit);
   const int64_t sheets = divide_up(units, sheet_bytes / kSheetUnitBytes);
   const bool apart = sheets >= kMinSheetsPerThread * threads &&
