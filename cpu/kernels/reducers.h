@@ -68,8 +68,7 @@ struct Largest {
     if constexpr (std::is_integral_v<T>) {
       return reinterpret<Vector<T, N>>(y) > reinterpret<Vector<T, N>>(x) ? y : x;
     } else {
-      const V larger = y > x ? y : x;  // Keeps a NaN in x.
-      return y == y ? larger : y;
+      return larger_or_nan(x, y);
     }
   }
 
