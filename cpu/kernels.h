@@ -293,6 +293,8 @@ struct Kernels {
 
 // Those of the widest instruction set that the processor has and PYSPARSEMM_ISA allows.
 const Kernels& kernels();
+// Whether a vector is a whole cache line. Such processors tend to have larger L1 and L2 caches too.
+inline bool has_wide_vectors() { return kernels().vector_bytes == kLineBytes; }
 // Whether multiply_pairs is there, and twice as fast as float32.
 bool has_fast_pairs();
 

@@ -145,7 +145,7 @@ struct Blocks {
 ReduceTask with_leads(const Reduction& job, const Blocks& blocks) {
   // What one core reads while a request is on its way to memory, with some to spare. Processors
   // with narrow vectors have too small an L1 cache for as much.
-  const int64_t lead_bytes = kernels().vector_bytes == 64 ? 16 << 10 : 8 << 10;
+  const int64_t lead_bytes = has_wide_vectors() ? 16 << 10 : 8 << 10;
   ReduceTask task{};
   const int64_t member_bytes = blocks.row_bytes * job.part_terms;
   const int64_t next = blocks.strips > 1 ? blocks.row_bytes

@@ -42,13 +42,13 @@ int64_t even_step(int64_t size, int64_t most, int64_t unit) {
 
 // A tile's rows of a must stay in the L1 cache. Tiles of narrow vectors do less for each term, so
 // they need more terms to repay updating the result.
-int64_t block_depth() { return kernels().vector_bytes == 64 ? 256 : kMaxChain; }
+int64_t block_depth() { return has_wide_vectors() ? 256 : kMaxChain; }
 
 // A block of b takes 512 KB, and stays in the L2 cache or nearly. But a transposed `a` is packed
 // anew for each block, which narrow vectors do so slowly that fewer blocks matter more.
 int64_t block_row_bytes(const Contraction& job) {
   const int64_t cached = (512 << 10) / block_depth();
-  return kernels().vector_bytes == 64 || job.runs_along_depth(kA) ? cached : 4 * cached;
+  return has_wide_vectors() || job.runs_along_depth(kA) ? cached : 4 * cached;
 }
 
 // An empty depth is cut like a single term.

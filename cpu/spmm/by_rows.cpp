@@ -181,13 +181,18 @@ class RowProduct {
 
   // Runs `task` as one task for each number of twins.
   void multiply_twins(RowsTask task, const uint8_t* follows) const {
-    if (a_.nnz >= kMinStreamedEntries) prefetch_entries(task);
+    // With small caches it pays to fetch only the columns that are read, which leave gaps.
+    const bool is_streamed = a_.nnz >= kMinStreamedEntries, fetches_all = has_wide_vectors();
+    if (is_streamed && fetches_all) prefetch_entries(task);
     uint8_t leaders[kMaxTwins][kTwinBlockRows];
     int counts[kMaxTwins] = {};
     for (int row = 0, more; row < task.rows; row += more + 1) {
       more = 0;
       while (more + 1 < kMaxTwins && row + more + 1 < task.rows && follows[row + more + 1]) ++more;
       leaders[more][counts[more]++] = row;
+      if (!is_streamed || fetches_all) continue;
+      prefetch_bytes(task.columns + (task.offsets[row] - task.offsets[0]),
+                     (task.offsets[row + 1] - task.offsets[row]) * sizeof *task.columns);
     }
     for (int more = kMaxTwins; more--;) {
       task.rows = counts[more];

@@ -50,8 +50,7 @@ void multiply_in_place(const SparseOperand& a, const Product& job) {
   if (job.n * size <= kNarrowSheetBytes) return multiply_sheet(job, threads);
 
   // The row kernel takes half as much at a time in narrow vectors, so a smaller copy is free.
-  const int64_t narrow_bytes =
-      kNarrowSheetBytes / (aids.tiling || kernels().vector_bytes == 64 ? 1 : 2);
+  const int64_t narrow_bytes = kNarrowSheetBytes / (aids.tiling || has_wide_vectors() ? 1 : 2);
   const DenseView narrow(job.b, structure.columns, narrow_bytes / size, job.dtype);
   const bool caches = aids.tiling || narrow.has_gaps() || job.out.column_stride != 1 ||
                       repays_alignment(narrow, reads);
