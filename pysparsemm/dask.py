@@ -2,6 +2,7 @@
 
 import functools
 import threading
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -55,11 +56,15 @@ def prepare_block(block: Any) -> SparseMatrix:
 
 
 def multiply_block(a: Any, b: Any, adjoint_a: bool, device: str | None) -> Any:
-    """One term of the sum, along a new first axis, or the whole of it from lists of one block."""
     with one_thread_each:
-        if isinstance(a, list):
-            return _products.spmm(a[0], b[0], adjoint_a=adjoint_a, device=device)
-        return _products.spmm(a, b, adjoint_a=adjoint_a, device=device)[np.newaxis]
+        return _products.spmm(a, b, adjoint_a=adjoint_a, device=device)
+
+
+def find_term(multiply: Callable[..., Any], a: Any, b: Any, **options: Any) -> Any:
+    """One term of the sum, along a new first axis, or the whole of it from lists of one block."""
+    if isinstance(a, list):
+        return multiply(a[0], b[0], **options)
+    return multiply(a, b, **options)[np.newaxis]
 
 
 def add_in_order(terms: Any, axis: object, keepdims: bool) -> Any:
@@ -136,7 +141,7 @@ def spmm(a: Any, b: Any, *, adjoint_a: bool = False, device: str | None = None) 
     batch, width = [str(axis) for axis in range(row_axis)], ["n"] if b.ndim > 1 else []
     summed = ["k"] if b.numblocks[row_axis] > 1 else []
     terms = da.blockwise(
-        functools.partial(multiply_block, adjoint_a=adjoint_a, device=device),
+        functools.partial(find_term, multiply_block, adjoint_a=adjoint_a, device=device),
         (*summed, *batch, "m", *width),
         a,
         ("k", "m") if adjoint_a else ("m", "k"),

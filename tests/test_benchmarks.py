@@ -31,3 +31,13 @@ def test_suites_check_and_time_dense_calls(tmp_path):
     assert child.returncode == 0, child.stdout + child.stderr
     records = json.loads((tmp_path / "benchmark.json").read_text())["records"]
     assert [record["problems"] for record in records] == [{}] * 6
+
+
+@pytest.mark.native_heap
+@pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="needs the bench extra")
+def test_the_dask_suite_checks_and_times_its_peer(tmp_path):
+    pytest.importorskip("distributed")
+    command = [sys.executable, SCRIPT.with_name("adapters.py"), "dask", "uniform-2000-300-5"]
+    child = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
+    assert child.returncode == 0, child.stdout + child.stderr
+    assert "over 3 cases" in child.stdout

@@ -21,12 +21,12 @@ ROUNDS, WIDTH = 3, 64
 
 
 def scipy_block(a: Any, b: np.ndarray, adjoint_a: bool, device: str) -> np.ndarray:
-    return ((a.T if adjoint_a else a) @ b)[np.newaxis]
+    return (a.T if adjoint_a else a) @ b
 
 
 def no_product(a: Any, b: np.ndarray, adjoint_a: bool, device: str) -> np.ndarray:
     """Only writes a result: what is left is Dask's own time, which bounds every ratio."""
-    return np.ones((1, a.shape[adjoint_a], b.shape[1]), b.dtype)
+    return np.ones((a.shape[adjoint_a], b.shape[1]), b.dtype)
 
 
 @functools.cache
@@ -58,6 +58,7 @@ def seconds(product: da.Array) -> float:
     held = product.persist()
     wait(held)
     elapsed = time.perf_counter() - start
+    held[:, 0].compute()  # Unlike `wait`, this raises the error of a task that failed.
     cluster().cancel(held)
     time.sleep(0.1)  # The workers drop it, or the next round would find it ready.
     return elapsed
@@ -79,7 +80,7 @@ def measure(a: Any, device: str) -> Iterator[Row]:
             with mock.patch.object(pysparsemm.dask, "multiply_block", stand_in):
                 others.append(pysparsemm.dask.spmm(blocks, b, adjoint_a=adjoint_a))
         expected = matrix @ dense[:, :2].astype(float)
-        for product in ours:
+        for product in [*ours, others[-1]]:
             np.testing.assert_allclose(product[:, :2].compute(), expected, 1e-5)
         *best, peer = np.min([list(map(seconds, ours + others)) for _ in range(ROUNDS)], axis=0)
         for group, mine in zip([*TARGETS, "no product"], best, strict=True):
