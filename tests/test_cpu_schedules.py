@@ -248,3 +248,19 @@ def test_sheets_of_a_b_that_no_cache_holds(rng):
     a = scipy.sparse.csr_array((small_integers(rng, len(rows)), (rows, columns)), shape, np.float32)
     b = small_integers(rng, (3100, 1031)).astype(np.float32)
     assert all((psm.spmm(operand, b) == a @ b).all() for operand in (a, psm.SparseMatrix(a)))
+
+
+@pytest.mark.parametrize("n", [24, 48, 116])
+def test_long_rows_of_a_wide_band_have_the_same_bits_for_any_threads(rng, n):
+    columns = np.arange(120_000) // 10
+    rows = columns // 80 + np.tile(np.arange(10), 12_000)
+    a = scipy.sparse.csc_array((rng.standard_normal(len(rows), np.float32), (rows, columns)))
+    b = rng.standard_normal((a.shape[1], n), np.float32)
+    before, results = psm.get_num_threads(), set()
+    try:
+        for threads in 1, 2, 3:
+            psm.set_num_threads(threads)
+            results.add(psm.spmm(a, b).tobytes())
+    finally:
+        psm.set_num_threads(before)
+    assert len(results) == 1
