@@ -254,6 +254,8 @@ def test_sheets_of_a_b_that_no_cache_holds(rng):
 def test_long_rows_of_a_wide_band_have_the_same_bits_for_any_threads(rng, n):
     columns = np.arange(120_000) // 10
     rows = columns // 80 + np.tile(np.arange(10), 12_000)
+    rows[::1500] = rng.integers(0, 150, 80)  # Strays break a thread's entries into several runs.
+    rows[::7] = np.minimum(rows[::7] + (columns[::7] // 26 % 2) * 9, 158)
     a = scipy.sparse.csc_array((rng.standard_normal(len(rows), np.float32), (rows, columns)))
     b = rng.standard_normal((a.shape[1], n), np.float32)
     before, results = psm.get_num_threads(), set()
