@@ -251,18 +251,15 @@ def test_sheets_of_a_b_that_no_cache_holds(rng):
 
 
 @pytest.mark.parametrize("n", [24, 48, 116])
-def test_long_rows_of_a_wide_band_have_the_same_bits_for_any_threads(rng, n):
+def test_long_rows_of_a_wide_band_have_the_same_bits_for_any_threads(rng, set_threads, n):
     columns = np.arange(120_000) // 10
     rows = columns // 80 + np.tile(np.arange(10), 12_000)
     rows[::1500] = rng.integers(0, 150, 80)  # Strays break a thread's entries into several runs.
     rows[::7] = np.minimum(rows[::7] + (columns[::7] // 26 % 2) * 9, 158)
     a = scipy.sparse.csc_array((rng.standard_normal(len(rows), np.float32), (rows, columns)))
     b = rng.standard_normal((a.shape[1], n), np.float32)
-    before, results = psm.get_num_threads(), set()
-    try:
-        for threads in 1, 2, 3:
-            psm.set_num_threads(threads)
-            results.add(psm.spmm(a, b).tobytes())
-    finally:
-        psm.set_num_threads(before)
+    results = set()
+    for threads in 1, 2, 3:
+        set_threads(threads)
+        results.add(psm.spmm(a, b).tobytes())
     assert len(results) == 1
