@@ -168,6 +168,23 @@ PSM_INLINE T conjugate(T x) {
   return x;
 }
 
+// Of two floats, or of each pair in a CPU's vectors of them.
+template <class V>
+PSM_INLINE V larger_or_nan(V x, V y) {
+#if __CUDA_ARCH__ >= 800
+  if constexpr (std::is_same_v<V, float>) {
+    asm("max.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(y));
+    return x;
+  }
+#endif
+  V larger = y > x ? y : x;  // Keeps a NaN in x.
+#if defined(__AVX2__) && !defined(__AVX512F__) && !defined(__CUDACC__)
+  // GCC would merge the two choices, which takes more instructions than a maximum does.
+  if constexpr (sizeof(V) >= 16) asm("" : "+x"(larger));
+#endif
+  return y == y ? larger : y;
+}
+
 // Reverses the bytes of a number, or of each part of a complex one.
 template <class T>
 PSM_INLINE T swap_bytes(T x) {

@@ -106,15 +106,10 @@ struct Reduce {
       return x + y;
     } else if constexpr (J == Join::multiply) {
       return x * y;
+    } else if constexpr (kIsInteger) {
+      return y > x ? y : x;
     } else {
-#if __CUDA_ARCH__ >= 800
-      if constexpr (std::is_same_v<V, float>) {
-        asm("max.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(y));
-        return x;
-      }
-#endif
-      const V larger = y > x ? y : x;  // Keeps a NaN in x.
-      return y == y ? larger : y;
+      return larger_or_nan(x, y);
     }
   }
 

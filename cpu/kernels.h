@@ -126,6 +126,9 @@ struct Bounds {
   int64_t low, high;
 };
 
+// The width of a strip of the kernel below.
+inline constexpr int kMaxScatterVectors = 8;
+
 // totals[minor index] += value * b[major index], for each entry within `rows`.
 struct ScatterTask {
   EntryRange entries;

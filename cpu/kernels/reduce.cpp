@@ -37,8 +37,6 @@ struct Lanes {
       const V crossed = shuffle<N, [](int i) { return i | 1; }>(x, x) * swap_pairs<N>(y);
       return shuffle<N, [](int i) { return i % 2 * N + i; }>(straight - crossed,
                                                              straight + crossed);
-    } else if constexpr (Reducer::kJoin == Join::larger && !Reducer::kIsInteger) {
-      return larger_or_nan(x, y);
     } else {
       return Reducer::join(x, y);
     }

@@ -8,8 +8,6 @@
 namespace psm::cpu::PSM_ISA {
 namespace {
 
-constexpr int kMaxVectors = 8;
-
 // A contiguous column with 32-bit indices has so little to do for an entry that its strides count.
 template <class T>
 bool is_plain_column(const ScatterTask& task) {
@@ -57,7 +55,7 @@ void scatter(const Product& job, const ScatterTask& task) {
     if constexpr (std::is_floating_point_v<T>) {
       if (is_plain_column<T>(task)) return scatter_strip<T, 1, 1, true>(task, 0, 0);
     }
-    for_each_strip<T, kMaxVectors>(job.n, [&]<int N, int C>(int64_t first, int64_t last) {
+    for_each_strip<T, kMaxScatterVectors>(job.n, [&]<int N, int C>(int64_t first, int64_t last) {
       scatter_strip<T, N, C>(task, first, last);
     });
   });

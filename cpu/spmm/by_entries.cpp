@@ -24,7 +24,7 @@ constexpr int64_t kMinPrefetchedBytes = 1 << 20;
 // With wider rows of totals, sorting the entries costs less than loading and storing a row for
 // each. The rows of a band stay in cache, and may be as wide as one strip of the kernel. With a
 // second strip, where a thread's run of entries ends would decide when totals are set aside.
-constexpr int64_t kMaxRowBytes = 128, kMaxBandedVectors = 8;
+constexpr int64_t kMaxRowBytes = 128;
 // About this many entries have their rows bounded together.
 constexpr int64_t kChunk = 256;
 // Rows are cleared this many bytes ahead of need, so that the kernel has long runs between.
@@ -190,7 +190,7 @@ bool suits_entries(const Structure& a, const Product& job) {
   const int64_t bytes = job.n * total_size(job.dtype);
   return job.reduce == PSM_SUM &&
          (bytes <= kMaxRowBytes ||
-          (bytes <= kMaxBandedVectors * kernels().vector_bytes && is_banded(a)));
+          (bytes <= kMaxScatterVectors * kernels().vector_bytes && is_banded(a)));
 }
 
 bool prefers_entries(const Structure& a, const Product& job) {

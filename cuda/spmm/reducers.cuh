@@ -53,7 +53,7 @@ struct Extreme {
     if constexpr (kIsInteger) {
       return static_cast<T>(y) > static_cast<T>(x) ? y : x;
     } else {
-      return y > x || y != y ? y : x;
+      return larger_or_nan(x, y);
     }
   }
 

@@ -118,17 +118,6 @@ PSM_INLINE V with_plain_nan(V v) {
   }
 }
 
-// The larger of each pair of floats, or a NaN if there is one.
-template <class V>
-PSM_INLINE V larger_or_nan(V x, V y) {
-  V larger = y > x ? y : x;  // Keeps a NaN in x.
-#if defined(__AVX2__) && !defined(__AVX512F__)
-  // GCC would merge the two choices, which takes more instructions than a maximum does.
-  if constexpr (sizeof(V) >= 16) asm("" : "+x"(larger));
-#endif
-  return y == y ? larger : y;
-}
-
 // Lane i of the result is lane source(i) of x followed by y.
 template <auto source, class V, int... I>
 PSM_INLINE auto shuffle(V x, V y, std::integer_sequence<int, I...>) {
