@@ -295,3 +295,21 @@ def test_an_axis_past_2_to_32(place):
     index = np.resize([2**32 + 5, 3, -1], 600)
     result = apply(place, "add", x, 0, index, np.ones(600, np.uint8), out="x")
     assert list(apply(place, "select", result, 0, [3, 5, 2**32 + 5, -1])) == [200, 0, 200, 200]
+
+
+@pytest.mark.large
+@pytest.mark.parametrize("name", NAMES)
+def test_more_than_2_to_31_indices(place, name):
+    """A GPU groups 2^30 at a time, so these repeat a target in each of three parts."""
+    index, source = np.zeros(2**31 + 7, np.int32), np.zeros(2**31 + 7, np.uint8)
+    positions = [5, 2**30 - 1, 2**30, 2**30 + 1, -2, -1]
+    index[positions], source[positions] = [1, 2, 1, 3, 1, -1], [1, 2, 4, 8, 16, 32]
+    x = np.uint8([10, 20, 30, 40, 50, 60])
+    result = apply(place, name, x, 0, index, 9 if name == "fill" else source)
+    expected = {
+        "select": [20, 30, 20, 40, 20, 60],
+        "add": [10, 41, 32, 48, 50, 92],
+        "copy": [0, 16, 2, 8, 50, 32],
+        "fill": [9, 9, 9, 9, 50, 9],
+    }
+    assert list(result[positions] if name == "select" else result) == expected[name]
