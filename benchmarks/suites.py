@@ -13,6 +13,13 @@ WIDTHS = (8, 32, 128)
 OTHER_WIDTHS = (2, 3, 7, 50, 100, 257, 1024)
 OTHER_TYPES = ("float16", "bfloat16", "float64", "complex64", "complex128", "int32", "int64")
 SQUARES = [f"uniform-1000-1000-{percent}" for percent in (1, 20, 80)]
+# The kinds of the headline suite in other sizes, and kinds that it lacks.
+OTHER_MATRICES = (
+    *("uniform-2500-2500-5", "uniform-700-9000-15", "uniform-9000-700-3", "uniform-8000-8000-1"),
+    *("rmat-15", "rmat-17", "rmat-21", "scattered-14", "scattered-17", "communities-60000-4000000"),
+    *("stencil-30", "stencil-70", "stencil-20-5", "per_row-400000-50000-6", "zipf-90000-40000-90"),
+    *("banded-200000-31", "blocks-3000-24"),
+)
 TINY = Case("uniform-10-10-30", 10)
 
 
@@ -126,6 +133,7 @@ def gpu_suites(real: Sequence[str]) -> dict[str, Suite]:
         "headline": Suite(
             grid(headline, WIDTHS), direct, [Target(2, 0.95), Target(1.6, group="n=128")]
         ),
+        "other-matrices": Suite(grid(OTHER_MATRICES, WIDTHS), direct),
         "call": Suite(
             grid(headline, WIDTHS), python, [Target(3.5), Target(6, figure="host us")], mode="call"
         ),
