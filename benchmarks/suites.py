@@ -164,6 +164,11 @@ def gpu_suites(real: Sequence[str]) -> dict[str, Suite]:
         "one-shot": Suite(grid(headline, [32]), ["cupy"], [Target(1.5)], mode="one-shot"),
         **product_suites(on_gpu=True),
         "dense": against_dense([1, 20]),
+        "half-full": Suite(
+            grid(["uniform-4096-4096-50"], (128, 1024), dtype=["float32", "float64", "float16"]),
+            ["dense", *direct],
+            group=by_type,
+        ),
         "preparation": preparation(headline, 30, least_entries=10**6),
         "startup": Suite(
             [TINY],
