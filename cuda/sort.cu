@@ -36,10 +36,10 @@ void sort_pairs(StreamQueue& queue, Buffer& keys, Buffer& values, int64_t count,
   sort<uint64_t, int64_t>(queue, keys, values, count, first_bit, end_bit);
 }
 
-void sort_narrow_pairs(StreamQueue& queue, Buffer& keys, Buffer& values, int32_t count, int bits) {
+void sort_narrow_pairs(StreamQueue& queue, Buffer& keys, Buffer& values, uint32_t count, int bits) {
   const bool is_wide = values->bytes > keys->bytes;
-  (is_wide ? sort<uint32_t, uint64_t, int32_t>
-           : sort<uint32_t, uint32_t, int32_t>)(queue, keys, values, count, 0, bits);
+  (is_wide ? sort<uint32_t, uint64_t, uint32_t>
+           : sort<uint32_t, uint32_t, uint32_t>)(queue, keys, values, count, 0, bits);
 }
 
 void exclusive_sum(StreamQueue& queue, int64_t* values, int64_t count) {

@@ -11,7 +11,7 @@ void sort_pairs(StreamQueue& queue, Buffer& keys, Buffer& values, int64_t count,
                 int end_bit);
 // The same for uint32_t keys, by their first `bits`. Values have 4 or 8 bytes, as their buffer
 // tells.
-void sort_narrow_pairs(StreamQueue& queue, Buffer& keys, Buffer& values, int32_t count, int bits);
+void sort_narrow_pairs(StreamQueue& queue, Buffer& keys, Buffer& values, uint32_t count, int bits);
 
 // Replaces each element by the sum of those before it.
 void exclusive_sum(StreamQueue& queue, int64_t* values, int64_t count);

@@ -23,6 +23,8 @@ constexpr int64_t kMinBusyUnits = 1 << 22;
 constexpr int64_t kMaxCarryBytes = 16 << 20;
 // Below this, the terms are in the cache wherever they are.
 constexpr int64_t kMinCarriedTerms = 1 << 16;
+// Positions of 32 bits are unsigned, and need room for the blocks that run past the last.
+constexpr int64_t kMaxNarrowCount = int64_t{3} << 30;
 
 // One pass, over units [first_unit, first_unit + units) of each slice.
 struct Pass {
@@ -57,7 +59,6 @@ __global__ void __launch_bounds__(kIndexThreads, resident_blocks(N, sizeof(Total
   const int64_t unit = int64_t{blockIdx.x / pass.entry_tiles} * blockDim.x + threadIdx.x;
   const Offsets offsets = offsets_of(pass.axes, pass.axes.count, pass.first_unit + unit);
   const char* const list = pass.list + (pass.positions ? offsets.from : unit * sizeof(Term));
-  // Unsigned, so that the last block may run past the largest Word.
   using Entry = std::make_unsigned_t<Word>;
   using Words = Vector<Word, kDepth>;
   const Entry count = pass.count, block_begin = Entry{tile} * blockDim.y * pass.group_entries;
@@ -251,7 +252,7 @@ void fill_pairs(const StreamQueue& queue, const Indexing& job, const SortedIndex
 }  // namespace
 
 SortedIndex sort_index(StreamQueue& queue, const Indexing& job) {
-  const bool wide = std::max(job.count, job.extent) > INT32_MAX;
+  const bool wide = job.count > kMaxNarrowCount || job.extent > INT32_MAX;
   const int64_t bytes = job.count * (wide ? sizeof(int64_t) : sizeof(int32_t));
   const int64_t slice_bytes = job.run() * item_size(job.dtype);
   const bool carries_terms = !wide && job.count > kMinCarriedTerms && job.slice.size == job.run() &&
