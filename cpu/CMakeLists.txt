@@ -5,7 +5,7 @@ target_sources(
           spmm/as_dense.cpp spmm/band.cpp spmm/by_entries.cpp spmm/by_rows.cpp spmm/by_slabs.cpp spmm/by_stripes.cpp spmm/by_tiles.cpp spmm/diagonals.cpp spmm/long_rows.cpp spmm/output.cpp spmm/plan.cpp spmm/short_rows.cpp spmm/spmm.cpp spmm/stripes.cpp
           spmm/tiling.cpp)
 target_sources(psm PRIVATE index/add.cpp index/index.cpp index/move.cpp matmul/blocking.cpp
-                           matmul/choice.cpp matmul/inputs.cpp matmul/matmul.cpp matmul/view.cpp reduce.cpp)
+                           matmul/choice.cpp matmul/inputs.cpp matmul/matmul.cpp matmul/view.cpp reduce.cpp search.cpp)
 
 # A Debug build, which the sanitizers use, keeps its own level.
 set(O2 "$<$<NOT:$<CONFIG:Debug>>:-O2>")

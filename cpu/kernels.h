@@ -197,6 +197,11 @@ struct ReduceTask {
   int64_t lead, last_terms, last_lead;
 };
 
+// From this key on, no further term changes the "max" or "min" of bytes.
+PSM_INLINE uint8_t settling_key(psm_dtype dtype, bool is_reversed) {
+  return dtype == PSM_BOOL && !is_reversed ? 1 : UINT8_MAX;
+}
+
 // Entries of an index: the slice of the list and the slice of the table of each.
 struct Picked {
   int64_t count;

@@ -1,9 +1,10 @@
 // Dense reductions: cuts the results into blocks whose totals fit in the L1 cache. Threads take
 // whole blocks, so their number has no bearing on the order of a sum.
+#include "cpu/reduce.h"
+
 #include <numeric>
 
 #include "cpu/host.h"
-#include "cpu/kernels.h"
 #include "cpu/memory.h"
 #include "cpu/pool.h"
 
@@ -12,8 +13,6 @@ namespace {
 
 // Additions in one chain. It is half of kMaxChain because the errors of the passes add up.
 constexpr int64_t kChain = kMaxChain / 2;
-// The results in one block. Columns of floats are then read a page at a time.
-constexpr int64_t kBlockResults = 1024;
 constexpr int64_t kBlockBytes = kBlockResults * sizeof(Complex<double>) + kLineBytes;
 // A part of wide columns ends at about this size, to leave pieces for all threads.
 constexpr int64_t kMaxPartBytes = 1 << 20;
@@ -27,12 +26,6 @@ constexpr int64_t kMaxRegroupedTerms = 4;
 // Results that are stored transposed, and have few terms each, go in blocks that are narrow enough
 // to fill whole cache lines. Threads would otherwise fight over every line.
 constexpr int64_t kTransposedColumns = 64, kMaxTransposedTerms = 16;
-// The first look at bools takes so many terms, and each further one kLookGrowth times as many.
-constexpr int64_t kFirstLookTerms = 64, kLookGrowth = 8;
-// More rows than this are too many to look at before threads take part.
-constexpr int64_t kMaxPreviewedRows = 16;
-
-bool ends_early(const Combination& how) { return how.from == PSM_BOOL && is_extreme(how.reduce); }
 
 // Lanes span the terms or the results, whichever are closer. A stride of 0 counts as far.
 bool takes_rows(const Reduction& job) {
@@ -76,35 +69,6 @@ ReduceTask gathered(const Reduction& job, const ReduceTask& task) {
     }
   }
   return copy;
-}
-
-void find_totals(const Reduction& job, const ReduceTask& task) {
-  const auto kernel = takes_rows(job) ? kernels().reduce_rows : kernels().reduce_columns;
-  kernel(job.how, gathers(job) ? gathered(job, task) : task);
-}
-
-// Whether the first few terms give the totals: a true one for each "max", or a false one for "min".
-bool is_settled_early(const Reduction& job, ReduceTask task) {
-  const auto* const keys = static_cast<const uint8_t*>(task.totals);
-  const uint8_t least = job.how.reduce == PSM_MAX ? 1 : UINT8_MAX;
-  const int64_t most = task.terms / kLookGrowth;
-  task.lead = task.last_lead = 0;
-  for (task.terms = kFirstLookTerms; task.terms <= most; task.terms *= kLookGrowth) {
-    find_totals(job, task);
-    if (std::all_of(keys, keys + task.batch * task.width,
-                    [&](uint8_t key) { return key >= least; }))
-      return true;
-  }
-  return false;
-}
-
-// Whether a few long rows of bools are settled within their first `terms`. Any cut gives them the
-// same result, so theirs alone may depend on the values.
-bool needs_no_parts(const Reduction& job, int64_t terms) {
-  if (!ends_early(job.how) || job.kept.count > 1 || job.width() > kMaxPreviewedRows) return false;
-  char totals[kMaxPreviewedRows + kLineBytes];
-  return is_settled_early(
-      job, {job.from, job.width(), job.width_stride(), terms, job.term_stride, 1, totals});
 }
 
 bool transposes_results(const Reduction& job) {
@@ -165,16 +129,22 @@ ReduceTask with_leads(const Reduction& job, const Blocks& blocks) {
 
 }  // namespace
 
+void find_totals(const Reduction& job, const ReduceTask& task) {
+  const auto kernel = takes_rows(job) ? kernels().reduce_rows : kernels().reduce_columns;
+  kernel(job.how, gathers(job) ? gathered(job, task) : task);
+}
+
 Cut cut(const Reduction& job) {
   const int vector_bytes = kernels().vector_bytes;
   if (takes_rows(job)) {
-    const int64_t terms = kChain * kReduceLoads * vector_bytes / item_size(job.how.total);
-    return {1, job.terms > terms && needs_no_parts(job, terms) ? job.terms : terms};
+    if (is_search(job.how)) return {1, job.terms};
+    return {1, kChain * kReduceLoads * vector_bytes / item_size(job.how.total)};
   }
   const int64_t lanes = vector_bytes / std::min<int>(item_size(job.how.total), sizeof(float));
   const int64_t abreast = lanes / std::gcd(lanes, job.width());
   const bool widens =
       job.width() < kMinRowVectors * lanes && job.terms >= kMinAbreastRows * abreast;
+  if (is_search(job.how)) return {widens ? abreast : 1, job.terms};
   const int64_t row_bytes = std::min(job.width(), kBlockResults) * item_size(job.how.from);
   return {widens ? abreast : 1, std::min(kChain * kReduceLoads,
                                          (gathers(job) ? kGrainBytes : kMaxPartBytes) / row_bytes)};
@@ -185,7 +155,11 @@ void reduce(const Reduction& job) {
   const int to_size = item_size(job.how.to);
   const int64_t count =
       position_count(job.kept, blocks.outer_axes) * blocks.batches * job.parts * blocks.strips;
-  const int64_t grain = kGrainBytes / (blocks.batch * blocks.row_bytes * job.part_terms);
+  const int64_t block_bytes = blocks.batch * blocks.row_bytes * job.part_terms;
+  // A search can share out its own terms, and gets the threads if that gives them more pieces.
+  const bool searches = is_search(job.how);
+  const int64_t grain =
+      searches && count < block_bytes / kGrainBytes ? count : kGrainBytes / block_bytes;
 
   parallel_ranges(count, grain, [&](int64_t begin, int64_t end) {
     alignas(kLineBytes) char totals[kBlockBytes], results[kBlockBytes];
@@ -202,7 +176,7 @@ void reduce(const Reduction& job) {
       task.batch = std::min(blocks.batch, blocks.length - first);
       task.width = std::min(blocks.columns, blocks.width - column);
       task.terms = job.terms_in(part);
-      if (!ends_early(job.how) || !is_settled_early(job, task)) find_totals(job, task);
+      searches ? search(job, task) : find_totals(job, task);
 
       const Grid to{job.to + offsets.to + first * blocks.step.to + column * blocks.to_stride +
                         part * job.part_stride,

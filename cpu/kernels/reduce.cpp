@@ -109,25 +109,34 @@ PSM_INLINE int64_t total_tiny_rows(const R& lanes, const ReduceTask& task) {
 }
 
 // Joins as many of R's `loads` as make whole groups of full vectors, and returns how many.
-// Only the "max" of narrow integers has more lanes than a row may, and any order suits it.
+// Only the "max" of narrow integers has more lanes than a row may, and any order suits it. Where a
+// byte settles the row, all of the loads count as joined.
 template <class Reducer, class R>
 PSM_INLINE int64_t join_wide(const R& lanes, const char* from, int64_t loads, int64_t lead,
                              typename R::V& total) {
   using W = Lanes<Reducer, kVectorBytes>;
   constexpr int kPieces = W::N / R::N, kGroup = kReduceLoads * kPieces;
-  if (kPieces == 1 || loads < kGroup) return 0;
+  constexpr bool kSettles = std::is_same_v<typename R::Total, uint8_t>;
+  if ((kPieces == 1 && !kSettles) || loads < kGroup) return 0;
   const W wide{lanes.reducer};
   typename W::V all = W::identity();
+  int64_t joined = loads / kGroup * kGroup;
   for (int64_t i = 0; i < loads / kGroup; ++i, from += kReduceLoads * W::kBytes) {
     all = W::join(all, join_loads<W>([&](int j) PSM_ALWAYS_INLINE {
-                    prefetch_line(from + j * W::kBytes + lead);
+                    if (j * W::kBytes % kLineBytes == 0) prefetch_line(from + j * W::kBytes + lead);
                     return wide.whole(from + j * W::kBytes);
                   }));
+    if constexpr (kSettles) {
+      if (has_set_bit(all >= settling_key(wide.reducer.to, wide.reducer.flip))) {
+        joined = loads;
+        break;
+      }
+    }
   }
   typename R::V pieces[kPieces];
   write(pieces, all);
   for (const auto& piece : pieces) total = R::join(total, piece);
-  return loads / kGroup * kGroup;
+  return joined;
 }
 
 template <class Reducer>
