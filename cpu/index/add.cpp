@@ -15,8 +15,11 @@ constexpr int64_t kMaxTargetBytes = 64, kMaxCachedBytes = 1 << 20;
 // The totals of the longest run of the narrowest floats.
 constexpr int64_t kMaxTotalsBytes = kMaxRunBytes / sizeof(Half) * sizeof(double);
 
-// Clearing and scanning the cached totals of this many numbers costs less than sorting an entry.
-constexpr int64_t kMaxNumbersPerEntry = 16;
+// Clearing and scanning the totals of this many numbers costs less than sorting an entry: if they
+// are cached, if they are not, and in short runs. The second is also where ascending ones break
+// even.
+constexpr int64_t kMaxCachedPerEntry = 16, kMaxNumbersPerEntry = 3, kMaxShortRunsPerEntry = 2;
+constexpr int64_t kFirstSteps = 16;
 
 // Totals in whole vectors would be mostly padding for runs up to this long.
 constexpr int64_t kMaxUnpaddedElements = 4;
@@ -34,9 +37,11 @@ bool adds_by_totals(const Indexing& job) {
   const int64_t stride = totals_bytes(job, kMaxUnpaddedElements);
   const bool is_cached = job.extent <= kMaxCachedBytes / stride;
   if (goes_across(job) || run_bytes(job) > kMaxRunBytes) return false;
-  if (job.run() == 1) return job.extent <= job.count * (is_cached ? kMaxNumbersPerEntry : 1);
-  return job.slice.count == 1 && job.extent <= job.count &&
-         (stride <= kMaxTargetBytes || is_cached);
+  if (job.run() == 1) {
+    return job.extent <= job.count * (is_cached ? kMaxCachedPerEntry : kMaxNumbersPerEntry);
+  }
+  const int64_t most = job.count * (job.run() <= kMaxUnpaddedElements ? kMaxShortRunsPerEntry : 1);
+  return job.slice.count == 1 && job.extent <= most && (stride <= kMaxTargetBytes || is_cached);
 }
 
 // Adds each slice of the share to its row of `runs.table`, which has accumulators.
@@ -122,7 +127,20 @@ void sort_keys(uint64_t*& keys, uint64_t*& spare, int64_t count, int first_bit, 
   }
 }
 
-// Sorts the entries [begin, end) by target, each packed in one word, and sums run by run.
+// Sums each stretch of equal targets, run by run.
+void add_stretches(const Share& share, const Picked& picked) {
+  picked.targets[picked.count] = -1;
+  alignas(kLineBytes) char totals[kMaxTotalsBytes];
+  const int64_t stride = totals_bytes(share.job, 1), most = kMaxTotalsBytes / stride;
+  memset(totals, 0, (goes_across(share.job) ? std::min(most, share.run_count()) : 1) * stride);
+  const auto add = [&](Runs& runs) {
+    if (share.run_count() == 1) runs.list_lead = 0;
+    kernels().add_sorted(share.job, picked, runs, stride, totals);
+  };
+  share.for_each_run(add, std::min(most, kMaxRunsAcross));
+}
+
+// Sorts the entries [begin, end) by target, each packed in one word, and adds them.
 void add_in_order(const Share& share, int64_t begin, int64_t end) {
   const int position_bits = std::bit_width<uint64_t>(end - begin - 1);
   const int64_t room = end - begin + 1, low = share.low;
@@ -147,15 +165,37 @@ void add_in_order(const Share& share, int64_t begin, int64_t end) {
     spare[i] = (keys[i] >> position_bits) + low;
     keys[i] = (keys[i] & ((uint64_t{1} << position_bits) - 1)) + begin;
   }
-  picked.targets[count] = -1;
-  alignas(kLineBytes) char totals[kMaxTotalsBytes];
-  const int64_t stride = totals_bytes(share.job, 1), most = kMaxTotalsBytes / stride;
-  memset(totals, 0, (goes_across(share.job) ? std::min(most, share.run_count()) : 1) * stride);
-  const auto add = [&](Runs& runs) {
-    if (share.run_count() == 1) runs.list_lead = 0;
-    kernels().add_sorted(share.job, picked, runs, stride, totals);
+  add_stretches(share, picked);
+}
+
+// Most indices that do not ascend show it within the first few steps.
+bool ascends(const Indexing& job) {
+  for (int64_t i = 0, steps = kFirstSteps; i + 1 < job.count; i += steps, steps = kBatchEntries) {
+    if (!kernels().ascend(job.index, i, std::min(i + steps, job.count - 1))) return false;
+  }
+  return job.index[0] >= 0;
+}
+
+// An ascending index needs no sort. It goes in batches, which end where the target changes.
+void add_ascending(const Share& share) {
+  const Indices index = share.job.index;
+  const auto first_from = [&](int64_t target, int64_t begin, int64_t end) {
+    return begin + first_where(end - begin, [&](int64_t i) { return index[begin + i] >= target; });
   };
-  share.for_each_run(add, std::min(most, kMaxRunsAcross));
+  const int64_t end = first_from(share.high, 0, share.job.count);
+  for (int64_t first = first_from(share.low, 0, end), last; first < end; first = last) {
+    const int64_t limit = first + kBatchEntries;
+    last = limit < end ? first_from(index[limit], first, limit) : end;
+    if (last > first) {
+      Picked picked = scratch_entries(kBatchEntries);
+      share.pick(first, last, picked);
+      add_stretches(share, picked);
+    } else {  // One target has more entries than a batch.
+      Share busy = share;
+      busy.low = index[first], busy.high = busy.low + 1;
+      add_in_order(busy, first, last = first_from(busy.high, limit, end));
+    }
+  }
 }
 
 }  // namespace
@@ -166,7 +206,10 @@ void add_slices(const Share& share) {
     return share.for_each_run(
         [&](Runs& runs) { split_short_run(job, runs), accumulate(share, runs); });
   }
-  if (adds_by_totals(job)) return add_by_totals(share);
+  const bool by_totals = adds_by_totals(job);
+  const bool is_sparse = job.extent > job.count * kMaxNumbersPerEntry;
+  if ((is_sparse || !by_totals) && ascends(job)) return add_ascending(share);
+  if (by_totals) return add_by_totals(share);
   // As many entries as can share a word with their target: in practice, all.
   const int64_t most = int64_t{1} << (62 - std::bit_width<uint64_t>(job.extent));
   for (int64_t first = 0; first < job.count; first += most) {
