@@ -71,6 +71,18 @@ ReduceTask gathered(const Reduction& job, const ReduceTask& task) {
   return copy;
 }
 
+// Kept axes that are broadcast have the least stride, and so come last, but lanes cannot span them.
+bool ends_in_repeats(const Reduction& job) {
+  return job.width_stride() == 0 && job.kept[0].strides[kFrom] != 0;
+}
+
+Reduction with_repeats_first(Reduction job) {
+  Axes::Axis *const begin = job.kept.axes, *const end = begin + job.kept.count;
+  std::rotate(begin, std::find_if(begin, end, [](auto& axis) { return !axis.strides[kFrom]; }),
+              end);
+  return job;
+}
+
 bool transposes_results(const Reduction& job) {
   const int last = job.kept.count - 1;
   return last > 0 && job.terms <= kMaxTransposedTerms &&
@@ -135,6 +147,7 @@ void find_totals(const Reduction& job, const ReduceTask& task) {
 }
 
 Cut cut(const Reduction& job) {
+  if (ends_in_repeats(job)) return cut(with_repeats_first(job));
   const int vector_bytes = kernels().vector_bytes;
   if (takes_rows(job)) {
     if (is_search(job.how)) return {1, job.terms};
@@ -151,6 +164,7 @@ Cut cut(const Reduction& job) {
 }
 
 void reduce(const Reduction& job) {
+  if (ends_in_repeats(job)) return reduce(with_repeats_first(job));
   const Blocks blocks(job);
   const int to_size = item_size(job.how.to);
   const int64_t count =
