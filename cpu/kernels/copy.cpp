@@ -133,6 +133,39 @@ void transpose(Rows from, Rows to, int64_t rows, int64_t columns) {
   }
 }
 
+// Transposes between a few long rows and one that has their items in turns. The last vectors
+// overlap the ones before.
+template <class Item, bool kWeaves, int... I>
+void transpose_few(Rows rows, char* woven, int64_t length, std::integer_sequence<int, I...>) {
+  constexpr int N = kPermutedLanes<Item>;
+  using V = Vector<Item, N>;
+  for (int64_t i = 0; i < length; i += N) {
+    const int64_t at = lesser(i, length - N) * sizeof(Item);
+    char* const together = woven + at * sizeof...(I);
+    const V given[] = {read<V>(kWeaves ? rows[I] + at : together + I * sizeof(V))...};
+    if constexpr (kWeaves) {
+      (write(together + I * sizeof(V), weave<N, I>(given)), ...);
+    } else {
+      (write(rows[I] + at, unweave<N, I>(given)), ...);
+    }
+  }
+}
+
+// Returns false unless there are Count such rows. `to` has contiguous rows, and `from` columns.
+template <class Item, int Count>
+bool transposes_few(Rows from, Rows to, int64_t rows, int64_t columns) {
+  constexpr auto kEach = std::make_integer_sequence<int, Count>{};
+  constexpr int64_t kWovenStride = Count * sizeof(Item), N = kPermutedLanes<Item>;
+  if (rows == Count && from.stride == kWovenStride && columns >= N) {
+    transpose_few<Item, false>(to, from.data, columns, kEach);
+  } else if (columns == Count && to.stride == kWovenStride && rows >= N) {
+    transpose_few<Item, true>(from, to.data, rows, kEach);
+  } else {
+    return false;
+  }
+  return true;
+}
+
 template <class Item>
 void copy_strided(Grid from, Grid to, int64_t rows, int64_t columns) {
   if constexpr (std::is_integral_v<Item>) {
@@ -140,12 +173,19 @@ void copy_strided(Grid from, Grid to, int64_t rows, int64_t columns) {
     const Rows source{from.data, from.row_stride}, target{to.data, to.row_stride};
     const int64_t step = from.column_stride / kSize;
     const bool is_close = from.column_stride % kSize == 0 && 2 * step <= N && -2 * step <= N;
+    const bool transposes = from.row_stride == kSize && to.column_stride == kSize;
+    const Rows turned{from.data, from.column_stride};
+    if (kVectorBytes > 16 && transposes &&
+        (transposes_few<Item, 2>(turned, target, rows, columns) ||
+         transposes_few<Item, 3>(turned, target, rows, columns))) {
+      return;
+    }
     if (to.column_stride == kSize && is_close && columns >= 2 * N && kVectorBytes > 16) {
       const int64_t done = step == 0 ? repeat_items<Item>(source, target, rows, columns)
                                      : close_gaps<Item>(source, target, rows, columns, step);
       from.data += done * from.column_stride, to.data += done * kSize, columns -= done;
-    } else if (from.row_stride == kSize && to.column_stride == kSize) {
-      return transpose<Item>({from.data, from.column_stride}, target, rows, columns);
+    } else if (transposes) {
+      return transpose<Item>(turned, target, rows, columns);
     }
   }
   copy_items<Item>(from, to, rows, columns);

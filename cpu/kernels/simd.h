@@ -9,3 +9,4 @@
 #include "cpu/kernels/simd/runs.h"
 #include "cpu/kernels/simd/types.h"
 #include "cpu/kernels/simd/vectors.h"
+#include "cpu/kernels/simd/weave.h"
