@@ -171,7 +171,7 @@ PSM_INLINE constexpr int panel_bytes(int vector_bytes) {
 
 // to[member] = a[member] @ b[member], plus `to` if it `adds`. Sizes are above zero, and the
 // elements are accumulators. Tiles read `b` in whole vectors, its panels `panel_stride` bytes
-// apart. Sweeps and dot products read no further than its rows go, and the latter transposed.
+// apart. The others read no further than its rows go, and dot products read it transposed.
 struct DenseTask {
   int members, rows, depth, columns;
   Stack a, b, to;
@@ -235,9 +235,10 @@ struct Kernels {
   void (*scatter)(const Product& job, const ScatterTask& task);
   void (*sample)(psm_dtype dtype, int64_t n, const SampleTask& task);
   void (*multiply_dense)(psm_dtype dtype, const DenseTask& task);
-  // These two widen their larger operand themselves, from 8 or 16 bits to 32.
+  // These three widen their larger operand themselves, from 8 or 16 bits to 32.
   void (*multiply_dots)(psm_dtype type_of_a, const DenseTask& task);
   void (*multiply_sweeps)(psm_dtype type_of_b, const DenseTask& task);
+  void (*multiply_strips)(psm_dtype type_of_b, const DenseTask& task);
   // As multiply_dense and multiply_dots, for bools. They return whether every sum is true.
   bool (*multiply_bool_panels)(const DenseTask& task);
   bool (*multiply_bool_dots)(const DenseTask& task);

@@ -1,38 +1,59 @@
-// Dense products of one row, or of very few terms. A few factors from `a` stay in registers while
-// their rows of `b` and a row of the result pass by, so all are read and written in order.
+// Dense products of one row, or of very few terms. In a *sweep*, a few factors from `a` stay in
+// registers while their rows of `b` and a row of the result pass by, so all are read and written in
+// order. A narrow result goes in *strips* instead: one vector of it stays, and the terms pass by.
 #include "cpu/kernels/dense.h"
 
 namespace psm::cpu::PSM_ISA {
 namespace {
 
-// to = kTerms factors of `a` times as many rows of `b`, plus `to` if it `adds`.
+// Enough to hide the time that an addition takes.
+constexpr int kStripTerms = 4;
+
+// kTerms neighbouring factors of `a`.
 template <class W, int kTerms>
-PSM_INLINE void sweep(const DenseTask& task, const char* a, Rows b, char* to, bool adds) {
+class Factors {
+ public:
   using L = typename W::L;
   using V = typename W::V;
-  constexpr int N = W::N, P = W::P;
-  V factors[P * kTerms];
-  PSM_UNROLL
-  for (int i = 0; i < P * kTerms; ++i) factors[i] = splat<N>(read<L>(a + i * sizeof(L)));
-  const auto sum_of = [&](const auto& terms_in) PSM_ALWAYS_INLINE {
+  static constexpr int N = W::N, P = W::P;
+
+  PSM_INLINE Factors(const char* a, int first) {
+    PSM_UNROLL
+    for (int i = 0; i < P * kTerms; ++i) {
+      factors_[i] = splat<N>(read<L>(a + (P * first + i) * sizeof(L)));
+    }
+  }
+
+  // The sum of each times terms_in(its row of `b`).
+  template <class Load>
+  PSM_INLINE V times(const DenseTask& task, Rows b, const Load& terms_in) const {
     V sums[P] = {};
     PSM_UNROLL
     for (int i = 0; i < kTerms; ++i) {
       const V terms = terms_in(b[i]);
       PSM_UNROLL
-      for (int j = 0; j < P; ++j) sums[j] += factors[P * i + j] * terms;
+      for (int j = 0; j < P; ++j) sums[j] += factors_[P * i + j] * terms;
     }
     if constexpr (P == 2) sums[0] = combine_parts<L, N>(task, sums[0], sums[1]);
     return sums[0];
-  };
-  const int lanes = task.columns * P;
+  }
+
+ private:
+  V factors_[P * kTerms];
+};
+
+// Sets each vector of `to` to sum_of(a function that loads it from a row of `b`), or adds that.
+template <class W, class SumOf>
+PSM_INLINE void write_sums(const DenseTask& task, char* to, bool adds, const SumOf& sum_of) {
+  using V = typename W::V;
+  const int lanes = task.columns * W::P;
   int at = 0;
-  for (; at + N <= lanes; at += N, to += sizeof(V)) {
+  for (; at + W::N <= lanes; at += W::N, to += sizeof(V)) {
     const V sum = sum_of([&](const char* row) PSM_ALWAYS_INLINE { return W::whole(row, at); });
     write(to, with_plain_nan(adds ? read<V>(to) + sum : sum));
   }
   if (at == lanes) return;
-  const int rest = lanes - at, bytes = rest * sizeof(L);
+  const int rest = lanes - at, bytes = rest * sizeof(typename W::L);
   const V sum = sum_of([&](const char* row) PSM_ALWAYS_INLINE { return W::first(row, at, rest); });
   write_first(to, with_plain_nan(adds ? read_first<V>(to, bytes) + sum : sum), bytes);
 }
@@ -41,17 +62,38 @@ PSM_INLINE void sweep(const DenseTask& task, const char* a, Rows b, char* to, bo
 template <class W, int kTerms = kSweptTerms>
 PSM_INLINE void sweep_row(const DenseTask& task, const char* a, Rows b, char* to, int first = 0) {
   for (; first + kTerms <= task.depth; first += kTerms) {
-    sweep<W, kTerms>(task, a + first * sizeof(typename W::T), {b[first], b.stride}, to,
-                     task.adds || first > 0);
+    const Factors<W, kTerms> factors(a, first);
+    write_sums<W>(task, to, task.adds || first > 0, [&](const auto& load) PSM_ALWAYS_INLINE {
+      return factors.times(task, {b[first], b.stride}, load);
+    });
   }
   if constexpr (kTerms > 1) sweep_row<W, kTerms / 2>(task, a, b, to, first);
 }
 
+// The sums of groups of terms do not wait for one another.
 template <class W>
-void sweep_rows(const DenseTask task) {
+PSM_INLINE void row_by_strips(const DenseTask& task, const char* a, Rows b, char* to) {
+  write_sums<W>(task, to, task.adds, [&](const auto& load) PSM_ALWAYS_INLINE {
+    typename W::V sum{};
+    int i = 0;
+    for (; i + kStripTerms <= task.depth; i += kStripTerms) {
+      sum += Factors<W, kStripTerms>(a, i).times(task, {b[i], b.stride}, load);
+    }
+    for (; i < task.depth; ++i) sum += Factors<W, 1>(a, i).times(task, {b[i], b.stride}, load);
+    return sum;
+  });
+}
+
+template <class W, bool kByStrips>
+void multiply_each_row(const DenseTask task) {
   for (int member = 0; member < task.members; ++member) {
     for (int row = 0; row < task.rows; ++row) {
-      sweep_row<W>(task, task.a[member][row], task.b[member], task.to[member][row]);
+      const char* const a = task.a[member][row];
+      if constexpr (kByStrips) {
+        row_by_strips<W>(task, a, task.b[member], task.to[member][row]);
+      } else {
+        sweep_row<W>(task, a, task.b[member], task.to[member][row]);
+      }
     }
   }
 }
@@ -59,7 +101,11 @@ void sweep_rows(const DenseTask task) {
 }  // namespace
 
 void multiply_sweeps(psm_dtype type_of_b, const DenseTask& task) {
-  dispatch_widening(type_of_b, [&]<class W>(W) { sweep_rows<W>(task); });
+  dispatch_widening(type_of_b, [&]<class W>(W) { multiply_each_row<W, false>(task); });
+}
+
+void multiply_strips(psm_dtype type_of_b, const DenseTask& task) {
+  dispatch_widening(type_of_b, [&]<class W>(W) { multiply_each_row<W, true>(task); });
 }
 
 }  // namespace psm::cpu::PSM_ISA

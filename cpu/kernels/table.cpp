@@ -13,7 +13,7 @@ namespace psm::cpu::PSM_ISA {
 // clang-format off
 #define PSM_EACH_KERNEL(X)                                                                        \
   X(multiply_rows) X(fill_tile) X(multiply_tile) X(multiply_stripes) X(scatter) X(sample)         \
-  X(multiply_dense) X(multiply_dots) X(multiply_sweeps)                                           \
+  X(multiply_dense) X(multiply_dots) X(multiply_sweeps) X(multiply_strips)                        \
   X(multiply_bool_panels) X(multiply_bool_dots) X(multiply_pairs) X(suit_pairs) X(pair_rows)      \
   X(join) X(finish) X(copy) X(stream_bytes) X(cast_numbers) X(swap_numbers) X(conjugate_numbers)  \
   X(all_within) X(ascend) X(bounds)                                                               \

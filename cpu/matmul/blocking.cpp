@@ -9,6 +9,8 @@ namespace {
 constexpr int64_t kSweptBytes = 256 << 10;
 // So few rows of a use each element of b too seldom to wait for a block of it.
 constexpr int64_t kMaxStreamingRows = 16;
+// Short rows of it are taken up to this size at a time, which repays working out a block.
+constexpr int64_t kStreamedBytes = 16 << 10;
 // A smaller b is in the L2 caches, where the order of reading matters less than the number of
 // blocks.
 constexpr int64_t kMinStreamedBytes = 2 << 20;
@@ -18,6 +20,9 @@ constexpr int64_t kMinMirroredSide = 3 * kMirrorSide;
 constexpr int64_t kMirroredPiecesPerThread = 4;
 // Most sums of bools end within so many terms, or else are too fast for more threads to matter.
 constexpr int64_t kLikelyBoolTerms = 64;
+// With few terms, writing the result takes most of the time, and long runs of it go faster. So a
+// block of b is widened to this size, or to rows of this length.
+constexpr int64_t kShallowBytes = 128 << 10, kShallowRowBytes = 4096;
 // Packing b takes about 1% of the time of this many rows.
 constexpr int64_t kMaxHeight = 1024;
 // A multiple of the height of every tile, and of every square that a copy transposes.
@@ -88,12 +93,15 @@ void Blocking::cut_depth(const Contraction& job, int64_t most_pieces) {
   const bool converts_b = item_size(job.type_of(kB)) < total_size;
   streams_b = sweeps || (m <= kMaxStreamingRows && n > 2 * panel && !job.runs_along_depth(kB) &&
                          (converts_b || 1.0 * batch * k * n * total_size >= kMinStreamedBytes));
-  const int64_t streamed_bytes = sweeps ? kSweptBytes : converts_b ? kBandBytes : 0;
+  const int64_t streamed_bytes = sweeps ? kSweptBytes : converts_b ? kBandBytes : kStreamedBytes;
   const int64_t streamed =
       std::max<int64_t>(streamed_bytes / (n * total_size * kSweptTerms), 1) * kSweptTerms;
-  depth = kernel == DenseKernel::dots    ? std::min<int64_t>(k, kMaxBlockSide)
-          : kernel == DenseKernel::pairs ? even_step(k, 2 * block_depth(), 8)
-                                         : even_step(k, streams_b ? streamed : block_depth(), 8);
+  const int64_t most = kernel == DenseKernel::pairs    ? 2 * block_depth()
+                       : kernel == DenseKernel::strips ? kBandBytes / (n * total_size)
+                       : streams_b                     ? streamed
+                                                       : block_depth();
+  depth = kernel == DenseKernel::dots ? std::min<int64_t>(k, kMaxBlockSide)
+                                      : even_step(k, std::min<int64_t>(most, kMaxBlockSide), 8);
 
   // Sums of bools mostly end early, but those of each part would start again.
   const int64_t most_parts = job.dtype == PSM_BOOL ? 1 : kMaxParts;
@@ -104,7 +112,9 @@ void Blocking::cut_depth(const Contraction& job, int64_t most_pieces) {
 
 void Blocking::cut_result(const Contraction& job) {
   const int64_t m = job.rows.size, n = job.columns.size, k = terms_of(job);
-  const int64_t widest = std::min<int64_t>(block_row_bytes(job) / total_size, kMaxBlockSide);
+  const int64_t row_bytes =
+      std::max(block_row_bytes(job), std::min(kShallowBytes / depth, kShallowRowBytes));
+  const int64_t widest = std::min<int64_t>(row_bytes / total_size, kMaxBlockSide);
   width = even_step(n, streams_b ? kMaxBlockSide : widest, panel);
   height = even_step(m, kMaxHeight, kBandUnit);
   members = 1;

@@ -19,8 +19,21 @@ constexpr int64_t kMaxDotColumns = 8, kMaxLoneColumns = 3;
 constexpr int64_t kThinSide = 32, kThinDepthRatio = 4;
 // With so few terms, writing the result in order matters more than sharing the loads from b.
 constexpr int64_t kMaxSweptDepth = 2;
+// A tile of one row waits for each addition. Strips do not, but take a pass for each vector.
+constexpr int64_t kMinStripDepth = 16, kMaxStrips = 4;
+// Up to this depth and from this length, it can pay to transpose a narrow input and result.
+constexpr int64_t kMaxTurnedDepth = 8, kMinTurnedSide = 128;
 // With shorter sides, the instruction for pairs does not repay checking the numbers for it.
 constexpr int64_t kMinPairedSide = 48;
+
+// AVX2 stores part of a vector in pieces, which takes longer than a few terms do. Four numbers of
+// 32 bits are a single piece.
+bool prefers_long_side(const Contraction& job, int64_t close_side, int64_t far_side) {
+  constexpr int kAvx2Bytes = 32;
+  return kernels().vector_bytes == kAvx2Bytes && job.dtype != PSM_BOOL && close_side != 4 &&
+         close_side * std::max(item_size(job.dtype), 4) < kAvx2Bytes &&
+         job.depth.size <= kMaxTurnedDepth && far_side >= kMinTurnedSide;
+}
 
 bool suits_pairs(const Contraction& job, Operand x) {
   const bool along_depth = job.runs_along_depth(x);
@@ -47,16 +60,21 @@ bool suits_pairs(const Contraction& job, Operand x) {
 
 DenseKernel choose_kernel(const Contraction& job, int total_size) {
   const int64_t m = job.rows.size, n = job.columns.size, k = job.depth.size;
+  const int vector_bytes = kernels().vector_bytes;
+  const bool may_sweep = !job.runs_along_depth(kB) && job.dtype != PSM_BOOL;
+  if (may_sweep && m == 1 && k >= kMinStripDepth && n * total_size <= kMaxStrips * vector_bytes) {
+    return DenseKernel::strips;
+  }
   // In multiply-adds for a row; a narrow tile takes one for each term.
-  const int64_t vectors = divide_up(k * total_size, kernels().vector_bytes);
+  const int64_t vectors = divide_up(k * total_size, vector_bytes);
   const bool is_lone = m < kMinSharingRows && !(n > 1 && job.runs_along_depth(kB));
   if (n <= kMaxDotColumns && job.runs_along_depth(kA) &&
       n * (vectors + kDotCost * (is_lone ? kLoneRowCost : 1)) <= k + (n == 1) * (vectors - 1) &&
       (!is_lone || n <= kMaxLoneColumns)) {
     return DenseKernel::dots;
   }
-  if ((m == 1 || k <= kMaxSweptDepth) && n * total_size > 2 * panel_bytes(kernels().vector_bytes) &&
-      !job.runs_along_depth(kB) && job.dtype != PSM_BOOL) {
+  if (may_sweep && (m == 1 || k <= kMaxSweptDepth) &&
+      n * total_size > 2 * panel_bytes(vector_bytes)) {
     return DenseKernel::sweeps;
   }
   const bool pairs = job.dtype == PSM_BFLOAT16 && std::min({m, n, k}) >= kMinPairedSide &&
@@ -64,15 +82,30 @@ DenseKernel choose_kernel(const Contraction& job, int total_size) {
   return pairs ? DenseKernel::pairs : DenseKernel::tiles;
 }
 
+void regroup_repeats(Contraction& job) {
+  const auto is_repeat = [](const Axis& axis) { return axis.strides[kA] == 0; };
+  if (job.rows.count == 1 || std::ranges::none_of(job.rows, is_repeat)) return;
+  AxisGroup rows;
+  AxisGroup& repeats = job.columns.size == 1 ? job.columns : rows;
+  for (const Axis& axis : job.rows) {
+    if (is_repeat(axis)) repeats.append(axis);
+  }
+  for (const Axis& axis : job.rows) {
+    if (!is_repeat(axis)) rows.append(axis);
+  }
+  job.rows = rows;
+}
+
 // Vectors run along the columns, so those should be what `out` has closest, unless the layout of
-// a much larger input says otherwise.
+// a much larger input says otherwise, or they would fill no vector.
 bool should_transpose(const Contraction& job) {
   const int64_t m = job.rows.size, n = job.columns.size, side = std::min(m, n);
   if (m != n && side <= kThinSide && job.depth.size >= kThinDepthRatio * side) {
     const Operand larger = m > n ? kA : kB;
     return job.runs_along_depth(larger) == (larger == kB);
   }
-  return job.rows.step(kOut) < job.columns.step(kOut);
+  const bool has_close_rows = job.rows.step(kOut) < job.columns.step(kOut);
+  return has_close_rows != prefers_long_side(job, has_close_rows ? m : n, has_close_rows ? n : m);
 }
 
 bool is_symmetric(const Contraction& job) {

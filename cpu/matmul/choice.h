@@ -5,8 +5,11 @@
 
 namespace psm::cpu {
 
-enum class DenseKernel { tiles, sweeps, dots, pairs };
+enum class DenseKernel { tiles, sweeps, strips, dots, pairs };
 
+// An axis that is broadcast in both inputs arrives as the closest of the rows. This makes it the
+// columns if there are none, and otherwise the farthest of the rows.
+void regroup_repeats(Contraction& job);
 bool should_transpose(const Contraction& job);
 // `total_size` is the bytes of an accumulator.
 DenseKernel choose_kernel(const Contraction& job, int total_size);

@@ -31,7 +31,7 @@ Inputs::Inputs(const Contraction& job, const Blocking& blocking)
     : job_(job),
       blocking_(blocking),
       as_dots_(blocking.kernel == DenseKernel::dots),
-      as_sweeps_(blocking.kernel == DenseKernel::sweeps),
+      as_sweeps_(blocking.kernel == DenseKernel::sweeps || blocking.kernel == DenseKernel::strips),
       as_pairs_(blocking.kernel == DenseKernel::pairs),
       total_type_(item_size(job.dtype) < blocking.total_size ? PSM_FLOAT32 : job.dtype),
       a_(job, kA, job.rows, job.depth),

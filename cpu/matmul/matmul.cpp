@@ -149,6 +149,7 @@ class Schedule {
     }
     if (kernel == tiles) kernels().multiply_dense(job_.dtype, task);
     if (kernel == sweeps) kernels().multiply_sweeps(inputs_.type_for_kernel(kB), task);
+    if (kernel == strips) kernels().multiply_strips(inputs_.type_for_kernel(kB), task);
     if (kernel == dots) kernels().multiply_dots(inputs_.type_for_kernel(kA), task);
     if (kernel == pairs) kernels().multiply_pairs(task);
     return false;
@@ -175,6 +176,7 @@ class Schedule {
 
 void matmul(const Contraction& given) {
   Contraction job = given;
+  regroup_repeats(job);
   if (should_transpose(job)) job.transpose();
   const Blocking blocking(job, thread_count());
   Schedule(job, blocking).run();
