@@ -14,7 +14,7 @@ TESTS = Path(__file__).parent
 def test_narrower_kernels(isa):
     files = [
         TESTS / f"test_{name}.py"
-        for name in ("cpu_schedules", "cpu_stripes", "accuracy", "dense_loops")
+        for name in ("cpu_dense", "cpu_schedules", "cpu_stripes", "accuracy", "dense_loops")
     ]
     command = [sys.executable, "-P", "-m", "pytest", "-qx", "-m", "not gpu", *files]
     environment = os.environ | {"PYSPARSEMM_ISA": isa}

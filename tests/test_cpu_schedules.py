@@ -1,7 +1,5 @@
 """Each CPU schedule at the edges of its kernels: every width, every type, no byte too many."""
 
-import ctypes
-import mmap
 import sys
 
 import numpy as np
@@ -9,6 +7,7 @@ import pytest
 import scipy.sparse
 
 import pysparsemm as psm
+from guard_pages import before_guard_page
 from reference import KERNEL_TYPES
 from strategies import shifted
 from structures import drawn, small_integers, stencil, uniform
@@ -65,17 +64,6 @@ def csr(request, rng):
 
 def widths_for(a):
     return [n for n in WIDTHS if n * max(a.shape) < 2**20]
-
-
-def before_guard_page(x):
-    """A copy of `x` that ends where unreadable memory starts."""
-    size = -(-x.nbytes // mmap.PAGESIZE) * mmap.PAGESIZE
-    pages = np.frombuffer(mmap.mmap(-1, size + mmap.PAGESIZE), np.uint8)
-    guard = ctypes.c_void_p(pages.ctypes.data + size)
-    assert ctypes.CDLL(None).mprotect(guard, ctypes.c_size_t(mmap.PAGESIZE), 0) == 0
-    copy = pages[size - x.nbytes : size].view(x.dtype).reshape(x.shape)
-    copy[...] = x
-    return copy
 
 
 def borrowed(a, dtype, index_type):

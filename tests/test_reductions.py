@@ -117,36 +117,6 @@ def test_any_non_zero_byte_is_true(place):
     assert reduce(place, "max", x).view(np.uint8) == 1
 
 
-@pytest.mark.parametrize("threads", [1, 3])
-@pytest.mark.parametrize("layout", ["rows", "strided", "columns"])
-@pytest.mark.parametrize(
-    ("results", "terms"), [(1, 700_001), (5, 400_003), (70, 9_001), (1100, 600)]
-)
-def test_a_search_misses_no_term(set_threads, threads, layout, results, terms):
-    set_threads(threads)
-    rng = np.random.default_rng(0)
-    edges = [0, 63, 64, 575, 576, 2**17 - 1, 2**17, 2**18, terms - 1]
-    for name, rare in ("max", True), ("min", False):
-        x = np.full((results, 2 * terms), not rare)
-        x = x[:, ::2] if layout == "strided" else x[:, :terms]
-        x = np.asfortranarray(x) if layout == "columns" else x
-        for last in [edge for edge in edges if edge < terms]:
-            places = np.arange(results), np.r_[last, rng.integers(0, last + 1, results - 1)]
-            x[places] = rare
-            assert (getattr(psm, name)(x, 1) == rare).all()
-            x[0, last] = not rare
-            assert list(getattr(psm, name)(x, 1)) == [not rare] + [rare] * (results - 1)
-            x[places] = not rare
-
-
-@pytest.mark.parametrize("dtype", [np.uint8, np.int8])
-def test_a_row_of_bytes_ends_only_at_the_extreme(dtype):
-    lowest, highest = np.iinfo(dtype).min, np.iinfo(dtype).max
-    for name, extreme, near in ("max", highest, highest - 1), ("min", lowest, lowest + 1):
-        x = np.where(np.eye(701, 700), extreme, near).astype(dtype)
-        assert_same(getattr(psm, name)(x, 1), [extreme] * 700 + [near], dtype)
-
-
 @pytest.mark.parametrize("dtype", REALS, ids=str)
 def test_nan_propagates(place, dtype):
     x = np.array([[4, np.nan, 1], [2, 8, 5]], dtype)

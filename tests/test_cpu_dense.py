@@ -1,0 +1,114 @@
+"""The shapes and values for which the CPU's dense operations take a way of their own."""
+
+import itertools
+
+import numpy as np
+import pytest
+
+import indexings
+import pysparsemm as psm
+from contractions import expect
+from guard_pages import before_guard_page
+from reference import ALL_TYPES, KERNEL_TYPES, assert_same, random_array
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize("layout", ["rows", "strided", "columns"])
+@pytest.mark.parametrize(
+    ("results", "terms"), [(1, 700_001), (5, 400_003), (70, 9_001), (1100, 600)]
+)
+def test_a_search_misses_no_term(set_threads, threads, layout, results, terms):
+    set_threads(threads)
+    rng = np.random.default_rng(0)
+    edges = [0, 63, 64, 575, 576, 2**17 - 1, 2**17, 2**18, terms - 1]
+    for name, rare in ("max", True), ("min", False):
+        x = np.full((results, 2 * terms), not rare)
+        x = x[:, ::2] if layout == "strided" else x[:, :terms]
+        x = np.asfortranarray(x) if layout == "columns" else x
+        for last in [edge for edge in edges if edge < terms]:
+            places = np.arange(results), np.r_[last, rng.integers(0, last + 1, results - 1)]
+            x[places] = rare
+            assert (getattr(psm, name)(x, 1) == rare).all()
+            x[0, last] = not rare
+            assert list(getattr(psm, name)(x, 1)) == [not rare] + [rare] * (results - 1)
+            x[places] = not rare
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int8])
+def test_a_row_of_bytes_ends_only_at_the_extreme(dtype):
+    lowest, highest = np.iinfo(dtype).min, np.iinfo(dtype).max
+    for name, extreme, near in ("max", highest, highest - 1), ("min", lowest, lowest + 1):
+        x = np.where(np.eye(701, 700), extreme, near).astype(dtype)
+        assert_same(getattr(psm, name)(x, 1), [extreme] * 700 + [near], dtype)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32, np.complex128])
+def test_reductions_that_keep_a_broadcast_axis(dtype):
+    x = np.random.default_rng(0).integers(0, 9, (3, 700, 41)).astype(dtype)
+    for repeated, axis in itertools.product(range(3), [0, 1, 2, (0, 1), (1, 2), ()]):
+        form = np.broadcast_to(x.take([0], repeated), x.shape)
+        assert_same(psm.sum(form, axis), form.sum(axis))
+
+
+@pytest.mark.parametrize("dtype", ["u1", "f2", "f4", "f8", "c16"])
+def test_transposing_a_few_rows_stays_inside_its_arrays(dtype):
+    for rows, length in itertools.product([2, 3, 4], [*range(1, 70), 5001]):
+        x = (np.arange(rows * length) % 251).astype(dtype)
+        for shape in (rows, length), (length, rows):
+            given, out = before_guard_page(x.reshape(shape)).T, before_guard_page(x * 0)
+            psm.index_fill(given, 0, [], 0, out=out.reshape(given.shape))
+            assert_same(out, given.ravel())
+
+
+@pytest.mark.parametrize("dtype", [*KERNEL_TYPES, np.dtype("i1")], ids=str)
+def test_a_narrow_product_stays_inside_its_arrays(set_threads, dtype):
+    rng = np.random.default_rng(0)
+    one_row = [(1, k, n) for k in (16, 19, 4999) for n in (2, 3, 8, 13, 32, 61)]
+    tall = [(m, k, n) for m in (128, 30_001) for k, n in [(1, 2), (2, 3), (3, 3), (8, 5), (3, 7)]]
+    for m, k, n in [*one_row, *tall, (4, 20_001, 37), (301, 5, 1100)]:
+        a, b = (before_guard_page(random_array(rng, shape, dtype)) for shape in [(m, k), (k, n)])
+        expected, seen = expect(np.matmul, a, b), set()
+        for threads in 1, 3:
+            set_threads(threads)
+            out = before_guard_page(np.ones((m, n), dtype))
+            seen.add(psm.matmul(a, b, out=out).tobytes())
+        assert len(seen) == 1
+        expected.check(out)
+        expected.check(psm.matmul(b.T, a.T, out=np.ones((n, m), dtype, "F")).T)
+        expected.check(psm.matmul(a.conj().T, b.conj().T, adjoint_a=True, adjoint_b=True))
+
+
+@pytest.mark.parametrize("columns", [2, 17, 33, 130])
+def test_a_long_depth_in_runs_of_two(columns):
+    a, b = np.ones((4000, 3), np.float32)[:, :2], np.ones((4000, 2, columns), np.float32)
+    assert_same(psm.tensordot(a, b, 2), np.full(columns, 8000), np.float32)
+
+
+def test_products_with_any_axes_broadcast():
+    rng = np.random.default_rng(0)
+    for n, repeated in itertools.product([1, 5], itertools.product([False, True], repeat=6)):
+        shapes = np.array([(3, 140, 7), (3, 7, n)])
+        stored = np.where(np.reshape(repeated, (2, 3)), 1, shapes)
+        a, b = map(np.broadcast_to, [rng.integers(0, 9, s).astype("f4") for s in stored], shapes)
+        assert_same(psm.matmul(a, b), a @ b)
+
+
+@pytest.mark.parametrize("dtype", ALL_TYPES, ids=str)
+@pytest.mark.parametrize(
+    ("shape", "axis"), [((200_000,), 0), ((30_000, 3), 0), ((20_000, 20), 0), ((9, 60_000), 1)]
+)
+def test_adding_by_an_ascending_index(set_threads, dtype, shape, axis):
+    rng = np.random.default_rng(0)
+    # Stretches of one target that are shorter than a batch, as long, and longer.
+    repeats = np.r_[1024, rng.integers(1, 4, 1500), 1025, 3000, 1023, 1, 1, 1024]
+    ascending = np.sort(rng.choice(shape[axis], len(repeats), replace=False)).repeat(repeats)
+    x = random_array(rng, shape, dtype)
+    source = random_array(rng, indexings.with_length(shape, axis, len(ascending)), dtype)
+    for index in ascending, np.r_[ascending[1:], 0], np.r_[-1, ascending[1:]]:
+        seen = set()
+        for threads, index_type in (1, np.int32), (3, np.int64):
+            set_threads(threads)
+            result = psm.index_add(x, axis, index.astype(index_type), source)
+            seen.add(result.tobytes())
+        assert len(seen) == 1
+        indexings.expect("add", x, axis, index, source).check(result)
