@@ -93,6 +93,18 @@ def test_products_with_any_axes_broadcast():
         assert_same(psm.matmul(a, b), a @ b)
 
 
+@pytest.mark.parametrize("dtype", ["u1", "f2", "f4", "f8", "c16"])
+def test_selecting_columns_of_a_column_major_array(set_threads, dtype):
+    rng = np.random.default_rng(0)
+    for shape, count in itertools.product([(2, 9), (3, 900), (5001, 40), (70, 3, 50)], [2, 3, 301]):
+        x = before_guard_page(random_array(rng, shape[::-1], dtype)).T
+        index = rng.integers(-shape[-1], shape[-1], count)
+        for threads in 1, 3:
+            set_threads(threads)
+            out = before_guard_page(np.ones((*shape[:-1], count), dtype))
+            assert_same(psm.index_select(x, -1, index, out=out), x[..., index])
+
+
 @pytest.mark.parametrize("dtype", ALL_TYPES, ids=str)
 @pytest.mark.parametrize(
     ("shape", "axis"), [((200_000,), 0), ((30_000, 3), 0), ((20_000, 20), 0), ((9, 60_000), 1)]

@@ -1,5 +1,6 @@
 // index_select, index_copy and index_fill, which only move bytes.
 #include <cstdlib>
+#include <numeric>
 #include <vector>
 
 #include "cpu/index/shares.h"
@@ -16,6 +17,8 @@ constexpr int64_t kThinSliceBytes = 32, kMinThinRepeats = 16;
 constexpr int64_t kMaxTargetsPerEntry = 4;
 // Moving less than this does not repay allocating the marks.
 constexpr int64_t kMinSkippedBytes = 64 << 10;
+// A block that is transposed stays in the L1 cache, and fills whole cache lines of the list.
+constexpr int64_t kTurnedBytes = 16 << 10, kTurnedRowBytes = 2 * kLineBytes;
 
 bool skips_repeats(const Indexing& job, int64_t slice_bytes) {
   if (job.count * slice_bytes < kMinSkippedBytes) return false;
@@ -30,9 +33,39 @@ int64_t batch_entries(const Share& share) {
   return std::min(by_rows ? kRowBatchEntries : kBatchEntries, share.end - share.begin);
 }
 
+// Whether each slice is contiguous in the table, but a column of the list.
+bool is_transposed(const Indexing& job) {
+  const int size = item_size(job.dtype);
+  return goes_across(job) && job.list_stride == size && job.run() == 1 && job.count > 1 &&
+         job.slice[job.slice.count - 2].strides[kTo] == size;
+}
+
+// Gathers a block of slices side by side, which vectors then turn.
+void select_transposed(const Share& share) {
+  const int size = item_size(share.job.dtype);
+  const int64_t batch = std::min<int64_t>(share.end - share.begin, kTurnedRowBytes / size);
+  alignas(kLineBytes) char block[kTurnedBytes];
+  Picked picked = scratch_entries(batch);
+  const auto select = [&](const Runs& runs) {
+    const int64_t bytes = runs.count * size;
+    Runs whole = runs;
+    whole.list = {block, bytes}, whole.bytes = bytes, whole.count = 1;
+    for (int64_t first = share.begin; first < share.end; first += batch) {
+      picked.count = 0;
+      share.pick(first, std::min(first + batch, share.end), picked);
+      std::iota(picked.positions, picked.positions + picked.count, 0);
+      kernels().move_slices(picked, whole, false);
+      kernels().copy({block, size, bytes}, {runs.list[first], runs.list_step, size}, runs.count,
+                     picked.count, size);
+    }
+  };
+  share.for_each_run(select, kTurnedBytes / (batch * size));
+}
+
 }  // namespace
 
 void select_slices(const Share& share) {
+  if (is_transposed(share.job)) return select_transposed(share);
   if (share.takes_words()) {
     return share.for_each_run([&](const Runs& runs) {
       kernels().move_words(share.job, share.begin, share.end, runs, false);
