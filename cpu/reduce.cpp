@@ -23,10 +23,6 @@ constexpr int64_t kMinAbreastRows = 32;
 // Up to this many terms of narrow columns, starting each member costs more than regrouping them.
 constexpr int64_t kMaxRegroupedTerms = 4;
 
-// Results that are stored transposed, and have few terms each, go in blocks that are narrow enough
-// to fill whole cache lines. Threads would otherwise fight over every line.
-constexpr int64_t kTransposedColumns = 64, kMaxTransposedTerms = 16;
-
 // Lanes span the terms or the results, whichever are closer. A stride of 0 counts as far.
 bool takes_rows(const Reduction& job) {
   const int size = item_size(job.how.from);
@@ -83,10 +79,19 @@ Reduction with_repeats_first(Reduction job) {
   return job;
 }
 
+// Whether the results are stored in another order than the kept axes are read in.
 bool transposes_results(const Reduction& job) {
-  const int last = job.kept.count - 1;
-  return last > 0 && job.terms <= kMaxTransposedTerms &&
-         std::abs(job.kept[last - 1].strides[kTo]) < std::abs(job.kept[last].strides[kTo]);
+  return !std::ranges::is_sorted(job.kept, std::greater{},
+                                 [](const auto& axis) { return std::abs(axis.strides[kTo]); });
+}
+
+// The same with results at `to`, without gaps and in that order. More axes may then merge.
+Reduction in_reading_order(Reduction job, char* to) {
+  Axes packed = std::exchange(job.kept, {});
+  packed.pack(kTo, item_size(job.how.to));
+  for (const auto& axis : packed) job.kept.append(axis);
+  job.to = to;
+  return job;
 }
 
 // A block is a strip of the last kept axis, if that holds columns, times a batch from the one
@@ -95,7 +100,7 @@ struct Blocks {
   explicit Blocks(const Reduction& job)
       : outer_axes(job.kept.count - 1 - has_columns(job)),
         width(has_columns(job) ? job.width() : 1),
-        columns(std::min(width, transposes_results(job) ? kTransposedColumns : kBlockResults)),
+        columns(std::min(width, kBlockResults)),
         strips(divide_up(width, columns)),
         row_bytes(columns * item_size(job.how.from)),
         to_stride(has_columns(job) ? job.kept.inner().strides[kTo] : item_size(job.how.to)) {
@@ -139,6 +144,20 @@ ReduceTask with_leads(const Reduction& job, const Blocks& blocks) {
   return task;
 }
 
+void reduce_then_transpose(const Reduction& job) {
+  const int size = item_size(job.how.to);
+  const Buffer results = allocate(job.kept.size * size);
+  reduce(in_reading_order(job, results->as<char>()));
+  Axes moved = job.kept;
+  moved.pack(kFrom, size), moved.sort_by(kTo);
+  Conversion turn{moved.count, {}, {results->as<char>(), job.how.to}, {job.to, job.how.to}};
+  for (int i = 0; i < moved.count; ++i) {
+    turn.shape[i] = moved[i].length;
+    turn.from.strides[i] = moved[i].strides[kFrom], turn.to.strides[i] = moved[i].strides[kTo];
+  }
+  convert(turn);
+}
+
 }  // namespace
 
 void find_totals(const Reduction& job, const ReduceTask& task) {
@@ -148,6 +167,7 @@ void find_totals(const Reduction& job, const ReduceTask& task) {
 
 Cut cut(const Reduction& job) {
   if (ends_in_repeats(job)) return cut(with_repeats_first(job));
+  if (transposes_results(job)) return cut(in_reading_order(job, nullptr));
   const int vector_bytes = kernels().vector_bytes;
   if (takes_rows(job)) {
     if (is_search(job.how)) return {1, job.terms};
@@ -165,6 +185,7 @@ Cut cut(const Reduction& job) {
 
 void reduce(const Reduction& job) {
   if (ends_in_repeats(job)) return reduce(with_repeats_first(job));
+  if (job.parts == 1 && transposes_results(job)) return reduce_then_transpose(job);
   const Blocks blocks(job);
   const int to_size = item_size(job.how.to);
   const int64_t count =
