@@ -23,6 +23,8 @@ constexpr int64_t kLikelyBoolTerms = 64;
 // With few terms, writing the result takes most of the time, and long runs of it go faster. So a
 // block of b is widened to this size, or to rows of this length.
 constexpr int64_t kShallowBytes = 128 << 10, kShallowRowBytes = 4096;
+// Such a block is packed anew for each band, which this many rows to a term repay.
+constexpr int64_t kMinRowsPerTerm = 12;
 // Packing b takes about 1% of the time of this many rows.
 constexpr int64_t kMaxHeight = 1024;
 // A multiple of the height of every tile, and of every square that a copy transposes.
@@ -130,11 +132,14 @@ void Blocking::cut_for_threads(const Contraction& job, int64_t wanted) {
   const int64_t layers = job.batch.size * divide_up(k, part_depth);
   for (;;) {
     const int64_t down = divide_up(m, height), across = divide_up(n, width);
-    const int64_t pieces = layers * down * across;
+    // Threads take neighbouring pieces, so only whole bands keep them off each other's rows.
+    const bool by_bands =
+        k <= kShallowBytes / kShallowRowBytes && height > std::max(kBandUnit, kMinRowsPerTerm * k);
+    const int64_t pieces = layers * down * (by_bands ? 1 : across);
     const bool can_narrow = width > panel, can_lower = height > kBandUnit / 2;
     if (pieces % wanted == 0 || pieces >= 4 * wanted || !(can_narrow || can_lower)) return;
     const bool is_b_small = k * width * total_size <= kSharedRowBytes * height;
-    if (can_narrow && ((width >= height && !is_b_small) || !can_lower)) {
+    if (can_narrow && !by_bands && ((width >= height && !is_b_small) || !can_lower)) {
       width = std::min(round_up(divide_up(n, across + 1), panel), (width - 1) / panel * panel);
     } else {
       height = std::min(round_up(divide_up(m, down + 1), 2), height - 1);

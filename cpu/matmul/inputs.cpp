@@ -118,21 +118,23 @@ void Inputs::load_b(Range members, Range depth, Range columns, char* scratch,
 
   task.b = Stack::without_gaps(memory, rows, panel_bytes);
   task.panel_stride = rows * panel_bytes;
-  const std::optional<Stack> source = b_.in_place(block);
+  const std::optional<Stack> source = b_.evenly_spaced(block);
   const int size = item_size(job_.type_of(kB));
+  const int64_t step = b_.step();
   const int64_t dealt = round_up(divide_up(kDealtBytes, row_bytes), kDealtRows);
   in_steps(depth, job_.runs_along_depth(kB) ? depth.size : dealt, [&](Range terms) {
     Stack to = task.b;
     to.first.data += steps(terms.begin - depth.begin) * panel_bytes;
     in_steps(columns, blocking_.panel, [&](Range panel) {
-      const int64_t first_byte = (panel.begin - columns.begin) * size;
-      if (source) {  // The processor does not foresee the next rows, which are far apart.
+      const int64_t first_byte = (panel.begin - columns.begin) * step;
+      // The processor does not foresee the next rows, which are far apart.
+      if (source && step == size) {
         prefetch_rows(source->first, {terms.end() - depth.begin, terms.size}, first_byte,
                       panel.size * size);
       }
       if (source && is_ready(kB)) {  // Working out so small a block's place would take longer.
         kernels().copy(
-            {source->first[terms.begin - depth.begin] + first_byte, source->first.stride, size},
+            {source->first[terms.begin - depth.begin] + first_byte, source->first.stride, step},
             {to.first.data, panel_bytes, size}, terms.size, panel.size, size);
       } else {
         pack(kB, {members, terms, panel}, to, scratch);
