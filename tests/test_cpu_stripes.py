@@ -33,6 +33,7 @@ PATTERNS = {
     "uneven rows": lambda rng: drawn(rng, 9001, 700, 40_000),
     "skewed rows": lambda rng: drawn(rng, 2000, 3000, 20_000, row_skew=1.5),
     "repeats in any order": lambda rng: unsorted(rng, *repeated(rng, *drawn(rng, 517, 90, 2000))),
+    "mostly empty rows": lambda rng: drawn(rng, 20_003, 300, 900),
     "empty windows": with_empty_windows,
     "offsets of both widths": near_then_far,
 }

@@ -50,7 +50,8 @@ bool is_promising(const Structure& a, int64_t stripes) {
 
 Stripes find_diagonals(const Structure& a) {
   const int64_t stripes = a.rows / kStripeRows;
-  if (!may_have_stripes(a) || !is_promising(a, stripes)) return {};
+  // Empty stripes would be left to the row kernel.
+  if (a.nnz < a.rows / 2 || !may_have_stripes(a) || !is_promising(a, stripes)) return {};
   Stripes result;
   result.starts.resize(stripes + 1);
   std::vector<std::vector<Step>> found(std::min(divide_up(a.nnz, kGrainBytes / 4), stripes));

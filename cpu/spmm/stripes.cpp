@@ -55,7 +55,7 @@ int64_t Stripes::bytes() const {
 }
 
 bool may_have_stripes(const Structure& a) {
-  return a.rows >= kMinRows && a.nnz >= a.rows / 2 && !has_long_rows(a);
+  return a.rows >= kMinRows && a.nnz > 0 && !has_long_rows(a);
 }
 
 Buffer pack_stripes(const Stripes& stripes, const SparseOperand& a, psm_dtype dtype) {
