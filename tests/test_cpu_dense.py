@@ -84,6 +84,27 @@ def test_a_long_depth_in_runs_of_two(columns):
     assert_same(psm.tensordot(a, b, 2), np.full(columns, 8000), np.float32)
 
 
+@pytest.mark.parametrize("dtype", ["?", "i1", "f2", "f4", "c16"])
+def test_any_long_side_in_runs_of_two(dtype):
+    rng = np.random.default_rng(0)
+
+    def in_runs(*sides):
+        shape = [n for side in sides for n in ((side // 2, 2) if side > 1 else (1, 1))]
+        return rng.integers(0, 2, (shape[0], 3, shape[2], 3)).astype(dtype)[
+            :, : shape[1], :, : shape[3]
+        ]
+
+    for short, long in itertools.product(itertools.product([1, 2, 18, 66], repeat=2), range(3)):
+        m, k, n = np.insert(short, long, 4400)
+        a, b = in_runs(m, k), in_runs(k, n)
+        expected = (a.reshape(m, k).astype(complex) @ b.reshape(k, n)).real
+        expected = expected.astype(np.int64 if dtype == "i1" else float).astype(dtype)
+        turned = in_runs(n, k).transpose(2, 3, 0, 1)
+        turned[...] = b
+        for right in b, turned:
+            assert_same(psm.tensordot(a, right, 2).reshape(m, n), expected)
+
+
 def test_products_with_any_axes_broadcast():
     rng = np.random.default_rng(0)
     for n, repeated in itertools.product([1, 5], itertools.product([False, True], repeat=6)):
