@@ -15,11 +15,11 @@ constexpr int64_t kMaxTargetBytes = 64, kMaxCachedBytes = 1 << 20;
 // The totals of the longest run of the narrowest floats.
 constexpr int64_t kMaxTotalsBytes = kMaxRunBytes / sizeof(Half) * sizeof(double);
 
-// Clearing and scanning the totals of this many numbers costs less than sorting an entry: if they
-// are cached, if they are not, and in short runs. The second is also where ascending ones break
-// even.
+// An entry repays clearing and scanning the totals of so many targets, if that spares it the sort:
+// of numbers that are cached, of numbers that are not, and of short runs.
 constexpr int64_t kMaxCachedPerEntry = 16, kMaxNumbersPerEntry = 3, kMaxShortRunsPerEntry = 2;
-constexpr int64_t kFirstSteps = 16;
+// The same for an ascending index, which has no sort to be spared.
+constexpr int64_t kMaxTargetsIfAscending = 3;
 
 // Totals in whole vectors would be mostly padding for runs up to this long.
 constexpr int64_t kMaxUnpaddedElements = 4;
@@ -168,8 +168,8 @@ void add_in_order(const Share& share, int64_t begin, int64_t end) {
   add_stretches(share, picked);
 }
 
-// Most indices that do not ascend show it within the first few steps.
 bool ascends(const Indexing& job) {
+  constexpr int64_t kFirstSteps = 16;  // Most indices that do not ascend show it within these.
   for (int64_t i = 0, steps = kFirstSteps; i + 1 < job.count; i += steps, steps = kBatchEntries) {
     if (!kernels().ascend(job.index, i, std::min(i + steps, job.count - 1))) return false;
   }
@@ -193,7 +193,8 @@ void add_ascending(const Share& share) {
     } else {  // One target has more entries than a batch.
       Share busy = share;
       busy.low = index[first], busy.high = busy.low + 1;
-      add_in_order(busy, first, last = first_from(busy.high, limit, end));
+      last = first_from(busy.high, limit, end);
+      add_in_order(busy, first, last);
     }
   }
 }
@@ -207,7 +208,7 @@ void add_slices(const Share& share) {
         [&](Runs& runs) { split_short_run(job, runs), accumulate(share, runs); });
   }
   const bool by_totals = adds_by_totals(job);
-  const bool is_sparse = job.extent > job.count * kMaxNumbersPerEntry;
+  const bool is_sparse = job.extent > job.count * kMaxTargetsIfAscending;
   if ((is_sparse || !by_totals) && ascends(job)) return add_ascending(share);
   if (by_totals) return add_by_totals(share);
   // As many entries as can share a word with their target: in practice, all.

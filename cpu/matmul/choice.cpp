@@ -84,7 +84,7 @@ DenseKernel choose_kernel(const Contraction& job, int total_size) {
 
 void regroup_repeats(Contraction& job) {
   const auto is_repeat = [](const Axis& axis) { return axis.strides[kA] == 0; };
-  if (job.rows.count == 1 || std::ranges::none_of(job.rows, is_repeat)) return;
+  if (std::ranges::all_of(job.rows, is_repeat) || std::ranges::none_of(job.rows, is_repeat)) return;
   AxisGroup rows;
   AxisGroup& repeats = job.columns.size == 1 ? job.columns : rows;
   for (const Axis& axis : job.rows) {

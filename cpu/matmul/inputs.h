@@ -29,7 +29,7 @@ class Inputs {
 
   const Contraction& job_;
   const Blocking& blocking_;
-  const bool as_dots_, as_sweeps_, as_pairs_;
+  const bool as_dots_, as_sweeps_, as_pairs_;  // Strips take their inputs as sweeps do.
   const psm_dtype total_type_;
   const View a_, b_;  // For dot products, the rows of b_ are the columns of b.
   const int64_t a_bytes_, b_bytes_, raw_bytes_;
