@@ -19,7 +19,8 @@ constexpr int64_t kMaxDotColumns = 8, kMaxLoneColumns = 3;
 constexpr int64_t kThinSide = 32, kThinDepthRatio = 4;
 // With so few terms, writing the result in order matters more than sharing the loads from b.
 constexpr int64_t kMaxSweptDepth = 2;
-// A tile of one row waits for each addition. Strips do not, but take a pass for each vector.
+// A tile of one row that fills no panel waits for each addition. Strips do not, but take a pass for
+// each vector.
 constexpr int64_t kMinStripDepth = 16, kMaxStrips = 4;
 // Up to this depth and from this length, it can pay to transpose a narrow input and result.
 constexpr int64_t kMaxTurnedDepth = 8, kMinTurnedSide = 128;
@@ -62,7 +63,9 @@ DenseKernel choose_kernel(const Contraction& job, int total_size) {
   const int64_t m = job.rows.size, n = job.columns.size, k = job.depth.size;
   const int vector_bytes = kernels().vector_bytes;
   const bool may_sweep = !job.runs_along_depth(kB) && job.dtype != PSM_BOOL;
-  if (may_sweep && m == 1 && k >= kMinStripDepth && n * total_size <= kMaxStrips * vector_bytes) {
+  const int64_t row_bytes = n * total_size;
+  if (may_sweep && m == 1 && k >= kMinStripDepth && row_bytes <= kMaxStrips * vector_bytes &&
+      row_bytes % panel_bytes(vector_bytes) != 0) {
     return DenseKernel::strips;
   }
   // In multiply-adds for a row; a narrow tile takes one for each term.
@@ -73,8 +76,7 @@ DenseKernel choose_kernel(const Contraction& job, int total_size) {
       (!is_lone || n <= kMaxLoneColumns)) {
     return DenseKernel::dots;
   }
-  if (may_sweep && (m == 1 || k <= kMaxSweptDepth) &&
-      n * total_size > 2 * panel_bytes(vector_bytes)) {
+  if (may_sweep && (m == 1 || k <= kMaxSweptDepth) && row_bytes > 2 * panel_bytes(vector_bytes)) {
     return DenseKernel::sweeps;
   }
   const bool pairs = job.dtype == PSM_BFLOAT16 && std::min({m, n, k}) >= kMinPairedSide &&
@@ -85,6 +87,7 @@ DenseKernel choose_kernel(const Contraction& job, int total_size) {
 void regroup_repeats(Contraction& job) {
   const auto is_repeat = [](const Axis& axis) { return axis.strides[kA] == 0; };
   if (std::ranges::all_of(job.rows, is_repeat) || std::ranges::none_of(job.rows, is_repeat)) return;
+  if (job.depth.size < job.columns.size) return;  // The rows then follow `out`.
   AxisGroup rows;
   AxisGroup& repeats = job.columns.size == 1 ? job.columns : rows;
   for (const Axis& axis : job.rows) {

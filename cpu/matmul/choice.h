@@ -7,7 +7,7 @@ namespace psm::cpu {
 
 enum class DenseKernel { tiles, sweeps, strips, dots, pairs };
 
-// An axis that is broadcast in both inputs arrives as the closest of the rows. This makes it the
+// An axis that is broadcast in both inputs may arrive as the closest of the rows. This makes it the
 // columns if there are none, and otherwise the farthest of the rows.
 void regroup_repeats(Contraction& job);
 bool should_transpose(const Contraction& job);
