@@ -22,6 +22,8 @@ constexpr int64_t kMinRowVectors = 4;
 constexpr int64_t kMinAbreastRows = 32;
 // Up to this many terms of narrow columns, starting each member costs more than regrouping them.
 constexpr int64_t kMaxRegroupedTerms = 4;
+// Up to a huge page, mapping a fresh buffer of results would cost more than filling it.
+constexpr int64_t kMaxKeptBytes = 2 << 20;
 
 // Lanes span the terms or the results, whichever are closer. A stride of 0 counts as far.
 bool takes_rows(const Reduction& job) {
@@ -146,11 +148,13 @@ ReduceTask with_leads(const Reduction& job, const Blocks& blocks) {
 
 void reduce_then_transpose(const Reduction& job) {
   const int size = item_size(job.how.to);
-  const Buffer results = allocate(job.kept.size * size);
-  reduce(in_reading_order(job, results->as<char>()));
+  const int64_t bytes = job.kept.size * size;
+  const Buffer large = bytes > kMaxKeptBytes ? allocate(bytes) : nullptr;
+  char* const results = large ? large->as<char>() : thread_scratch(bytes, Scratch::second);
+  reduce(in_reading_order(job, results));
   Axes moved = job.kept;
   moved.pack(kFrom, size), moved.sort_by(kTo);
-  Conversion turn{moved.count, {}, {results->as<char>(), job.how.to}, {job.to, job.how.to}};
+  Conversion turn{moved.count, {}, {results, job.how.to}, {job.to, job.how.to}};
   for (int i = 0; i < moved.count; ++i) {
     turn.shape[i] = moved[i].length;
     turn.from.strides[i] = moved[i].strides[kFrom], turn.to.strides[i] = moved[i].strides[kTo];

@@ -224,7 +224,7 @@ RowsTask Sheet::task(int rows, Indices offsets) const {
     // Narrowing a block's columns costs less than a second set of kernels.
     readable = offsets[rows] - entry;
     auto* narrow =
-        reinterpret_cast<uint32_t*>(thread_scratch(kLongRow * sizeof *columns, Scratch::indices));
+        reinterpret_cast<uint32_t*>(thread_scratch(kLongRow * sizeof *columns, Scratch::second));
     columns = narrow;
     std::copy_n(static_cast<const int64_t*>(stored.data), readable, narrow);
   }
