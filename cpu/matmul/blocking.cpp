@@ -24,7 +24,7 @@ constexpr int64_t kLikelyBoolTerms = 64;
 // block of b is widened to this size, or to rows of this length.
 constexpr int64_t kShallowBytes = 128 << 10, kShallowRowBytes = 4096;
 // With no more rows to a term, packing weighs more, and the block must stay in the L1 cache.
-constexpr int64_t kThinRowsPerTerm = 4;
+constexpr int64_t kThinRowsPerTerm = 4, kThinBytes = 16 << 10;
 // A shallow block is packed anew for each band, which this many rows to a term repay.
 constexpr int64_t kMinRowsPerTerm = 12;
 // Packing b takes about 1% of the time of this many rows.
@@ -116,7 +116,7 @@ void Blocking::cut_depth(const Contraction& job, int64_t most_pieces) {
 
 void Blocking::cut_result(const Contraction& job) {
   const int64_t m = job.rows.size, n = job.columns.size, k = terms_of(job);
-  const int64_t shallow_bytes = m > kThinRowsPerTerm * k ? kShallowBytes : kBandBytes;
+  const int64_t shallow_bytes = m > kThinRowsPerTerm * k ? kShallowBytes : kThinBytes;
   const int64_t row_bytes =
       std::max(block_row_bytes(job), std::min(shallow_bytes / depth, kShallowRowBytes));
   const int64_t widest = std::min<int64_t>(row_bytes / total_size, kMaxBlockSide);
