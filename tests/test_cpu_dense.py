@@ -42,6 +42,13 @@ def test_a_row_of_bytes_ends_only_at_the_extreme(dtype):
         assert_same(getattr(psm, name)(x, 1), [extreme] * 700 + [near], dtype)
 
 
+@pytest.mark.parametrize("dtype", [np.bool_, np.uint8])
+def test_a_row_that_is_settled_early_stays_inside_its_arrays(dtype):
+    for length in range(60, 600, 7):
+        x = before_guard_page(np.resize(np.uint8([0, 255]), length).astype(dtype))
+        assert (psm.min(x), psm.max(x)) == (x.min(), x.max())
+
+
 @pytest.mark.parametrize("dtype", [np.uint8, np.float32, np.complex128])
 def test_reductions_that_keep_a_broadcast_axis(dtype):
     x = np.random.default_rng(0).integers(0, 9, (3, 700, 41)).astype(dtype)

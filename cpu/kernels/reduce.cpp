@@ -174,7 +174,7 @@ void total_rows(const Reducer& reducer, const ReduceTask task) {
              ++i, term += kReduceLoads * R::kBytes) {
           total = R::join(total, join_loads<R>(at));
         }
-        for (int i = 0; i < whole % kReduceLoads; ++i, term += R::kBytes) {
+        for (int i = 0; i < (whole - taken) % kReduceLoads; ++i, term += R::kBytes) {
           total = R::join(total, at(0));
         }
         prefetch_line(term + task.lead);
