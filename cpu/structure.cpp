@@ -51,13 +51,17 @@ Faults check(const Structure& a) {
 }
 
 bool has_unpredictable_lines(const Structure& a, int64_t mean_length) {
-  constexpr int64_t kMinLines = 1 << 15, kSamples = 256, kMinChanges = kSamples / 4;
+  constexpr int64_t kSamples = 256, kMinChanges = kSamples / 4;
+  // Processors with narrow vectors learn fewer ends. They also take longer over each entry, so only
+  // the end of a short line weighs on them.
+  const int64_t min_lines = has_wide_vectors() ? 1 << 15 : 1 << 13;
+  const int64_t longest = has_wide_vectors() ? a.nnz : 8;
   const int64_t lines = a.major_extent();
-  if (lines < kMinLines || a.nnz > lines * mean_length) return false;
+  if (lines < min_lines || a.nnz > lines * mean_length) return false;
   int64_t changes = 0;
   for (int64_t i = 0; i < kSamples; ++i) {
-    const int64_t line = sample_position(i, lines - 1);
-    changes += a.major[line + 1] - a.major[line] != a.major[line + 2] - a.major[line + 1];
+    const int64_t line = sample_position(i, lines - 1), length = a.major[line + 1] - a.major[line];
+    changes += length <= longest && length != a.major[line + 2] - a.major[line + 1];
   }
   return changes >= kMinChanges;
 }

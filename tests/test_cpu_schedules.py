@@ -35,6 +35,7 @@ def banded_with_strays(rng):
 SCHEDULES = {
     "rows": lambda rng: drawn(rng, 500, 4000, 3000, row_skew=5),
     "ordered rows": lambda rng: drawn(rng, 33_000, 70, 40_000),
+    "ordered rows of a small graph": lambda rng: drawn(rng, 8300, 8300, 20_000),
     "tiles": lambda rng: uniform(rng, 1100, 300, 0.06),
     "tiles and loose entries": with_loose_entries,
     "pairs": lambda rng: stencil(150, range(-4, 5), 2),

@@ -35,6 +35,13 @@ void prefetch_bytes(const void* start, int64_t bytes) {
     prefetch_line(static_cast<const char*>(start) + i);
 }
 
+// Prefetching runs ahead in the stored order, so rows that are visited by length do without it.
+bool can_forgo_prefetching(const Sheet& sheet) {
+  constexpr int64_t kMaxUnfetchedBytes = 4 << 20;
+  return !sheet.b.prefetch || (sheet.total_bytes() <= kLineBytes &&
+                               sheet.a.structure.columns * kLineBytes <= kMaxUnfetchedBytes);
+}
+
 class RowProduct {
  public:
   RowProduct(const Sheet& sheet, const Aids& aids)
@@ -46,8 +53,8 @@ class RowProduct {
         // Tiles bring initial totals of their own, and the kernel for one column takes none.
         adds_(output_.adds() && !tiling_ && sheet.job.n > 1),
         direct_((output_.direct() && !output_.streams_blocks()) || adds_),
-        // Prefetching runs ahead in the stored order.
-        order_(!sheet.b.prefetch && output_.block_rows() == kMaxTaskRows ? aids.order : nullptr) {}
+        order_(can_forgo_prefetching(sheet) && output_.block_rows() == kMaxTaskRows ? aids.order
+                                                                                    : nullptr) {}
 
   void run() {
     const int64_t unit = tiling_ ? tiling_->band_rows : order_ || twins_ ? block_rows() : 1;
@@ -97,7 +104,7 @@ class RowProduct {
   RowsTask stored_task(int64_t first, int count) const {
     RowsTask task = sheet_.task(count, a_.major + first);
     if (!order_ || count < kMaxTaskRows) return task;
-    task.order = order_ + first;
+    task.order = order_ + first, task.lookahead = 0;
     const int64_t next = first + count;
     prefetch_bytes((a_.major + next).data, count * sizeof(int64_t));
     prefetch_bytes(order_ + next, count);
