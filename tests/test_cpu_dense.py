@@ -112,6 +112,43 @@ def test_any_long_side_in_runs_of_two(dtype):
             assert_same(psm.tensordot(a, right, 2).reshape(m, n), expected)
 
 
+def batch_layouts(x):
+    """Copies of `x` that end at a guard page: with each axis closest, and with gaps along each."""
+    for axis in range(3):
+        yield np.moveaxis(before_guard_page(np.moveaxis(x, axis, 2).copy()), 2, axis)
+        yield before_guard_page(x.repeat(2, axis))[(slice(None),) * axis + (slice(1, None, 2),)]
+
+
+@pytest.mark.parametrize("dtype", ["?", "i1", "f2", "f4", "c16"])
+def test_batches_of_tiny_members_in_any_layout(dtype):
+    rng = np.random.default_rng(0)
+    for members, (m, k, n) in itertools.product(
+        [3, 701], [(1, 1, 2), (2, 2, 1), (1, 17, 1), (3, 5, 2), (9, 7, 19)]
+    ):
+        a, b = (rng.integers(0, 2, (members, *shape)).astype(dtype) for shape in [(m, k), (k, n)])
+        expected = a @ b
+        for left, right in itertools.product(batch_layouts(a), batch_layouts(b)):
+            assert_same(psm.matmul(left, right), expected)
+        for out in batch_layouts(np.ones_like(expected)):
+            assert_same(psm.matmul(a, b, out=out), expected)
+
+
+@pytest.mark.parametrize("shape", [(5, 2, 128, 3), (3, 9, 2853, 1), (2, 20, 700, 70)])
+def test_a_sum_of_bools_misses_no_term(shape):
+    members, m, k, n = shape
+    for term in [edge for edge in (0, 63, 64, 575, 576, 2623, 2624, k - 1) if edge < k]:
+        a, b = np.ones((members, m, k), bool), np.ones((members, k, n), bool)
+        a[-1, -1] = np.arange(k) == term
+        for is_met in True, False:
+            b[-1, term, -1] = is_met
+            expected = np.ones((members, m, n), bool)
+            expected[-1, -1, -1] = is_met
+            outs = batch_layouts(~expected)
+            for left, right, out in zip(batch_layouts(a), batch_layouts(b), outs, strict=True):
+                assert_same(psm.matmul(left, right), expected)
+                assert_same(psm.matmul(left, b, out=out), expected)
+
+
 def test_products_with_any_axes_broadcast():
     rng = np.random.default_rng(0)
     for n, repeated in itertools.product([1, 5], itertools.product([False, True], repeat=6)):

@@ -106,6 +106,11 @@ void Blocking::cut_depth(const Contraction& job, int64_t most_pieces) {
                                                        : block_depth();
   depth = kernel == DenseKernel::dots ? std::min<int64_t>(k, kMaxBlockSide)
                                       : even_step(k, std::min<int64_t>(most, kMaxBlockSide), 8);
+  // A short start spares packing, of which a dot product of many contiguous rows has little.
+  const bool packs_little =
+      kernel == DenseKernel::dots && job.depth.step(kA) == 1 && m > kMaxStreamingRows;
+  const bool starts_short = job.dtype == PSM_BOOL && depth >= 2 * kLikelyBoolTerms && !packs_little;
+  first_depth = starts_short ? kLikelyBoolTerms : depth;
 
   // Sums of bools mostly end early, but those of each part would start again.
   const int64_t most_parts = job.dtype == PSM_BOOL ? 1 : kMaxParts;

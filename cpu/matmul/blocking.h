@@ -14,6 +14,9 @@ struct Blocking {
   // `threads` affects nothing that could change a bit.
   Blocking(const Contraction& job, int threads);
 
+  // The most terms in the block that follows one of `terms`, or in the first if that is 0.
+  int64_t depth_after(int64_t terms) const { return std::clamp(8 * terms, first_depth, depth); }
+
   int total_size;  // The bytes of an element's accumulator.
   int64_t panel;   // The columns of one panel of b.
 
@@ -21,6 +24,7 @@ struct Blocking {
   DenseKernel kernel;
   bool streams_b;  // A few rows of it at a time, so the sums are updated very often.
   int64_t depth, part_depth;
+  int64_t first_depth;  // Less than `depth` for bools, whose sums may end there.
 
   // One piece, and the rows of it that are packed and finished at a time.
   int64_t members, height, width, band;

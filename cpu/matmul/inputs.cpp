@@ -15,6 +15,8 @@ constexpr int64_t kCacheWays = 8;
 constexpr int64_t kDealtRows = 8;
 // Of short rows there are more, up to this size, to repay working out their places.
 constexpr int64_t kDealtBytes = 16 << 10;
+// Shorter rows of a batch are converted faster once their gaps are closed.
+constexpr int64_t kMinConvertedRun = 16;
 
 // Room for so many bytes, and for a kernel's last vector to reach past them.
 int64_t room(int64_t bytes) { return round_up(bytes, kLineBytes) + kLineBytes; }
@@ -53,9 +55,12 @@ psm_dtype Inputs::type_for_kernel(Operand x) const {
 void Inputs::pack(Operand x, const Block& block, Stack to, char* scratch) const {
   const View& view = x == kA ? a_ : b_;
   if (is_ready(x)) return view.read(block, to);
-  const std::optional<Stack> own = view.in_place(block);
-  const Stack from = own ? *own : view.packed(block, scratch + a_bytes_ + b_bytes_);
   const int64_t rows = block.rows.size, columns = block.columns.size, members = block.members.size;
+  const std::optional<Stack> own = view.in_place(block);
+  const bool stays = own && (members == 1 || columns >= kMinConvertedRun ||
+                             own->member_stride == rows * columns * item_size(job_.type_of(x)));
+  Stack from = stays ? *own : view.packed(block, scratch + a_bytes_ + b_bytes_);
+  if (rows == 1) from.first.stride = from.member_stride;
   if (as_pairs_) return kernels().pair_rows(from.first, to.first, rows, columns);
   const bool is_flat = from.member_stride == rows * from.first.stride;
   for (int member = 0; member < (is_flat ? 1 : members); ++member) {

@@ -96,7 +96,7 @@ class Schedule {
     if (columns_wanted(block, block.rows.end()) <= 0) return;
     const int64_t begin = part * blocking_.part_depth;
     const Range terms{begin, std::min(blocking_.part_depth, job_.depth.size - begin)};
-    const bool is_deep = terms.size > blocking_.depth;
+    const bool is_deep = terms.size > blocking_.first_depth;
     char* const old = thread_scratch(band_bytes_ + (is_deep ? block_bytes_ : band_bytes_) +
                                      inputs_.scratch_bytes());
     char* const totals = old + band_bytes_;
@@ -113,10 +113,10 @@ class Schedule {
     DenseTask task;
     task.conjugate_a = job_.conjugate[kA], task.conjugate_b = job_.conjugate[kB];
     bool are_all_true = false;
-    for (Range depth{begin, 0}; depth.end() < terms.end();) {
+    for (Range depth{begin, 0}; depth.end() < terms.end() && (finishes || !are_all_true);) {
       // More terms change no bool that is true; the last block is there to finish them.
       depth.begin = are_all_true ? std::max(depth.end(), terms.end() - 1) : depth.end();
-      depth.size = std::min(blocking_.depth, terms.end() - depth.begin);
+      depth.size = std::min(blocking_.depth_after(depth.size), terms.end() - depth.begin);
       are_all_true = job_.dtype == PSM_BOOL;
       inputs_.load_b(block.members, depth, block.columns, packing, task);
       task.adds = depth.begin > terms.begin;

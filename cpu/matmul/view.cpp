@@ -1,5 +1,7 @@
 #include "cpu/matmul/view.h"
 
+#include <array>
+
 namespace psm::cpu {
 namespace {
 
@@ -53,6 +55,33 @@ void copy_rectangle(Grid from, Grid to, int rows, int columns) {
   }
 }
 
+// Members, rows and columns, with strides in bytes.
+struct Box {
+  char* data;
+  int64_t strides[3];
+
+  // The rectangle at position `i` of `axis`.
+  Grid slice(int axis, int i) const {
+    return {data + i * strides[axis], strides[axis == 0], strides[axis == 2 ? 1 : 2]};
+  }
+};
+
+// Goes member by member, unless they are many and small, or lie closer than their own elements do.
+template <int Size>
+void copy_box(const Box& from, const Box& to, std::array<int, 3> sizes) {
+  if (from.strides[1] == sizes[2] * from.strides[2] && to.strides[1] == sizes[2] * to.strides[2]) {
+    sizes = {sizes[0], 1, sizes[1] * sizes[2]};
+  }
+  const int shorter = sizes[2] < sizes[1] ? 2 : 1;
+  const bool are_closest = from.strides[0] == Size || to.strides[0] == Size;
+  const bool are_small = sizes[shorter] == 1 || sizes[1] * sizes[2] < kMinKernelArea;
+  const int axis = sizes[0] > sizes[shorter] && (are_small || are_closest) ? shorter : 0;
+  for (int i = 0; i < sizes[axis]; ++i) {
+    copy_rectangle<Size>(from.slice(axis, i), to.slice(axis, i), sizes[axis == 0],
+                         sizes[axis == 2 ? 1 : 2]);
+  }
+}
+
 }  // namespace
 
 View::View(const Contraction& job, Operand x, const AxisGroup& rows, const AxisGroup& columns)
@@ -99,20 +128,16 @@ void View::move(const Block& block, Stack stack, bool reading) const {
     const auto step = [&](const AxisGroup& group) {
       return group.inner().strides[operand_] * Size;
     };
-    const auto move_matrix = [&](char* matrix, Rows other) {
+    for (const auto& run : members) {
       for (const auto& down : rows) {
         for (const auto& across : columns) {
-          const Grid own{matrix + (down.offset + across.offset) * Size, step(rows_),
-                         step(columns_)};
-          const Grid theirs{other[down.first] + across.first * Size, other.stride, Size};
-          copy_rectangle<Size>(reading ? own : theirs, reading ? theirs : own, down.size,
-                               across.size);
+          const Box own{data_ + (run.offset + down.offset + across.offset) * Size,
+                        {step(batch_), step(rows_), step(columns_)}};
+          const Box theirs{stack[run.first][down.first] + across.first * Size,
+                           {stack.member_stride, stack.first.stride, Size}};
+          copy_box<Size>(reading ? own : theirs, reading ? theirs : own,
+                         {run.size, down.size, across.size});
         }
-      }
-    };
-    for (const auto& run : members) {
-      for (int i = 0; i < run.size; ++i) {
-        move_matrix(data_ + run.offset * Size + i * step(batch_), stack[run.first + i]);
       }
     }
   });
