@@ -1,7 +1,9 @@
 #include "cpu/dense_rows.h"
 
+#include <atomic>
 #include <bit>
 #include <numeric>
+#include <utility>
 
 #include "cpu/memory.h"
 #include "cpu/pool.h"
@@ -19,6 +21,8 @@ constexpr int64_t kMinReadsPerDistantRow = 10;
 constexpr int64_t kMinAlignedRowBytes = kLineBytes;
 // A larger copy would leave the last-level cache, and prefetching serves better.
 constexpr int64_t kMaxAlignedBytes = 12 << 20;
+// Larger copies for each thread would crowd the last-level cache.
+constexpr int64_t kMaxOwnBytes = 3 << 20;
 // Prefetching costs instructions, and repays them once the rows are beyond half of an L2 cache.
 constexpr int64_t kMinPrefetchedBytes = 512 << 10;
 // Aligned rows keep enough loads in flight by themselves, unless they are this long.
@@ -54,6 +58,22 @@ bool has_foreseeable_columns(const Structure& a) {
   return true;
 }
 
+// Rows that another core has just written are slow to read at random. A whole copy for each thread
+// multiplies a thread's copying by their number, and divides its reads by as much.
+bool repays_own_copies(int64_t rows, int64_t stride, const Structure& a) {
+  const int64_t threads = thread_count();
+  return a.format != PSM_CSC && rows * stride <= kMaxOwnBytes && a.nnz > rows * threads * threads;
+}
+
+// Blocks [begin, end) of kCopiedRows.
+void copy_blocks(const DenseView& x, Rows to, int64_t begin, int64_t end) {
+  for (int64_t row = begin * kCopiedRows; row < end * kCopiedRows; row += kCopiedRows) {
+    const Grid from{x.grid.data + row * x.grid.row_stride, x.grid.row_stride, x.grid.column_stride};
+    kernels().copy(from, {to[row], to.stride, x.item_size}, std::min(kCopiedRows, x.rows - row),
+                   x.n, x.item_size);
+  }
+}
+
 }  // namespace
 
 DenseView::DenseView(Dense x, int64_t rows, int64_t n, psm_dtype dtype)
@@ -72,31 +92,37 @@ bool repays_alignment(const DenseView& x, int64_t reads) {
          reads > x.rows * (is_distant ? kMinReadsPerDistantRow : kMinReadsPerRow);
 }
 
-DenseRows dense_rows(const DenseView& x, const Structure& a, int64_t reads) {
+DenseRows::DenseRows(const DenseView& x, const Structure& a, int64_t reads, bool allows_own_copies)
+    : x_(x), rows_{x.grid.data, x.grid.row_stride} {
   const int64_t stride = aligned_stride(x.row_bytes());
   bool aligned = is_aligned(x.grid, stride);
-  DenseRows result{{x.grid.data, x.grid.row_stride}, nullptr, false};
   if (x.has_gaps() || (!aligned && repays_alignment(x, reads))) {
     aligned = true;
-    result.storage = allocate(x.rows * stride);
-    result.data = result.storage->as<char>();
-    result.stride = stride;
-    const int64_t grain = kGrainBytes / 2 / (stride * kCopiedRows);
-    parallel_ranges(divide_up(x.rows, kCopiedRows), grain, [&](int64_t begin, int64_t end) {
-      for (int64_t row = begin * kCopiedRows; row < end * kCopiedRows; row += kCopiedRows) {
-        const Grid from{x.grid.data + row * x.grid.row_stride, x.grid.row_stride,
-                        x.grid.column_stride};
-        kernels().copy(from, {result[row], stride, x.item_size},
-                       std::min(kCopiedRows, x.rows - row), x.n, x.item_size);
-      }
-    });
+    rows_.stride = stride;
+    if (allows_own_copies && repays_own_copies(x.rows, stride, a)) {
+      static std::atomic<uint64_t> serials;
+      serial_ = ++serials;
+    } else {
+      shared_copy_ = allocate(x.rows * stride);
+      rows_.data = shared_copy_->as<char>();
+      parallel_ranges(divide_up(x.rows, kCopiedRows), kGrainBytes / 2 / (stride * kCopiedRows),
+                      [&](int64_t begin, int64_t end) { copy_blocks(x, rows_, begin, end); });
+    }
   }
   const int64_t bytes = x.rows * x.row_bytes();
-  result.prefetch =
-      reads > 0 && bytes > kMinPrefetchedBytes && x.row_bytes() >= kLineBytes &&
-      (!aligned || stride >= kMinPrefetchedAlignedRowBytes || bytes > kMaxAlignedBytes) &&
-      (stride > kMaxForeseenRowBytes || !has_foreseeable_columns(a));
-  return result;
+  prefetch_ = reads > 0 && bytes > kMinPrefetchedBytes && x.row_bytes() >= kLineBytes &&
+              (!aligned || stride >= kMinPrefetchedAlignedRowBytes || bytes > kMaxAlignedBytes) &&
+              (stride > kMaxForeseenRowBytes || !has_foreseeable_columns(a));
+}
+
+Rows DenseRows::rows() const {
+  if (!serial_) return rows_;
+  thread_local uint64_t copied_serial = 0;
+  const Rows own{thread_scratch(x_.rows * rows_.stride, Scratch::operand), rows_.stride};
+  if (std::exchange(copied_serial, serial_) != serial_) {
+    copy_blocks(x_, own, 0, divide_up(x_.rows, kCopiedRows));
+  }
+  return own;
 }
 
 bool Compaction::apply(Structure& a, bool by_rows, Dense& x, int64_t n, psm_dtype dtype) {

@@ -17,11 +17,6 @@ struct DenseView {
   bool has_gaps() const { return n > 1 && grid.column_stride != item_size; }
 };
 
-struct DenseRows : Rows {
-  Buffer storage;  // Null if they are the operand's own.
-  bool prefetch;   // Whether a kernel that reads them at random should prefetch them.
-};
-
 // The stride at which rows of `bytes` lie in the fewest cache lines.
 int64_t aligned_stride(int64_t bytes);
 
@@ -30,7 +25,23 @@ bool repays_alignment(const DenseView& x, int64_t reads);
 
 // `x` in place, or a copy if its rows have gaps, or are misaligned and repay it. The columns of `a`
 // make the reads.
-DenseRows dense_rows(const DenseView& x, const Structure& a, int64_t reads);
+class DenseRows {
+ public:
+  // A thread keeps one copy of its own at a time, so only one operand of a job may have them.
+  DenseRows(const DenseView& x, const Structure& a, int64_t reads, bool allows_own_copies = true);
+
+  // For the calling thread, until its piece of work ends.
+  Rows rows() const;
+  // Whether a kernel that reads them at random should prefetch them.
+  bool prefetch() const { return prefetch_; }
+
+ private:
+  const DenseView x_;
+  Rows rows_;
+  Buffer shared_copy_;
+  uint64_t serial_ = 0;  // Set if each thread makes its own copy, and unique to this one.
+  bool prefetch_;
+};
 
 // Closing the gaps in all of `x` is wasteful if fewer rows are read than it has. In that case this
 // replaces `x` with a copy of the row of each entry, and the entries with ones that index it.

@@ -37,7 +37,7 @@ struct HostMemory final : Memory {
 struct ThreadStorage {
   // A throw needs the variables of the C++ runtime.
   ThreadStorage() { std::current_exception(); }
-  Buffer scratch[2];
+  Buffer scratch[3];
 };
 thread_local ThreadStorage storage;
 

@@ -14,7 +14,7 @@ Buffer allocate(int64_t count) {
 }
 
 // Uses of scratch that may be live at once.
-enum class Scratch { main, second };
+enum class Scratch { main, second, operand };
 
 // Uninitialised memory for one piece of work, aligned to a cache line. The thread keeps it for
 // its next piece, so the pages are mapped and likely in cache; this call ends any earlier use.

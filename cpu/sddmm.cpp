@@ -24,9 +24,8 @@ void sddmm(const SparseOperand& given, const Sampling& job) {
   row_order.apply_if_free(a);
 
   // In CSR order a row of x is read once, into registers.
-  const DenseRows x =
-      dense_rows({left, a.rows, job.n, job.dtype}, a, a.format == PSM_CSR ? 0 : a.nnz);
-  const DenseRows y = dense_rows({right, a.columns, job.n, job.dtype}, a, a.nnz);
+  const DenseRows x({left, a.rows, job.n, job.dtype}, a, a.format == PSM_CSR ? 0 : a.nnz, false);
+  const DenseRows y({right, a.columns, job.n, job.dtype}, a, a.nnz);
 
   const int64_t grain = 4 * kGrainBytes / (job.n * size + 2 * kLineBytes);
   parallel_ranges(a.nnz, grain, [&](int64_t begin, int64_t end) {
@@ -37,9 +36,9 @@ void sddmm(const SparseOperand& given, const Sampling& job) {
       while (a.format != PSM_COO && a.major[line + 1] <= begin) ++line;
       kernels().sample(job.dtype, job.n,
                        {{a, begin, begin + count, line},
-                        y.prefetch,
-                        x,
-                        y,
+                        y.prefetch(),
+                        x.rows(),
+                        y.rows(),
                         partials,
                         given.entries ? in_slot_order : out + begin * size});
       if (!given.entries) continue;

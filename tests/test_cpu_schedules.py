@@ -167,6 +167,23 @@ def test_few_entries_read_few_rows_of_a_strided_operand(rng, form):
     assert (psm.sddmm(a, b[:3], b) == dots).all()
 
 
+@pytest.mark.parametrize("threads", [1, 2, 3])
+def test_no_thread_reuses_its_copy_of_an_operand(rng, set_threads, threads):
+    """The arrays change in place, sddmm has two alike, and 300 columns make several sheets."""
+    set_threads(threads)
+    rows, columns, shape = drawn(rng, 600, 600, 60_000)
+    order = rng.permutation(len(rows))
+    rows, columns = rows[order], columns[order]
+    coo = scipy.sparse.coo_array((small_integers(rng, len(rows)), (rows, columns)), shape)
+    csr = coo.tocsr()
+    for n in 16, 300, 8:
+        x, b = (np.empty((600, n), np.float32, "F") for _ in range(2))
+        for a in coo, csr, psm.SparseMatrix(csr):
+            x[...], b[...] = small_integers(rng, (2, 600, n))
+            assert (psm.spmm(a, b) == csr @ b).all()
+            assert (psm.sddmm(coo, x, b) == (x @ b.T)[rows, columns]).all()
+
+
 @pytest.mark.parametrize("form", ["csr", "csc"])
 @pytest.mark.parametrize("length", [500, 4000, 32_768, 32_769, 200_000])
 def test_tenths_in_rows_of_any_length(form, length):

@@ -122,7 +122,7 @@ class Adder {
         {.entries = entries,
          .rows = rows_,
          .values = sheet_.a.values,
-         .b = sheet_.b,
+         .b = sheet_.b.rows(),
          .totals = totals_,
          .prefetch = prefetch_,
          .counts = counts_.data(),

@@ -37,9 +37,11 @@ void prefetch_bytes(const void* start, int64_t bytes) {
 
 // Prefetching runs ahead in the stored order, so rows that are visited by length do without it.
 bool can_forgo_prefetching(const Sheet& sheet) {
-  constexpr int64_t kMaxUnfetchedBytes = 4 << 20;
-  return !sheet.b.prefetch || (sheet.total_bytes() <= kLineBytes &&
-                               sheet.a.structure.columns * kLineBytes <= kMaxUnfetchedBytes);
+  constexpr int64_t kMaxUnfetchedBytes = 5 << 20, kVeryShortRow = 4;
+  const Structure& a = sheet.a.structure;
+  const bool fetches_little = sheet.total_bytes() <= kLineBytes || a.nnz <= kVeryShortRow * a.rows;
+  return !sheet.b.prefetch() ||
+         (fetches_little && a.columns * sheet.total_bytes() <= kMaxUnfetchedBytes);
 }
 
 class RowProduct {
@@ -241,8 +243,8 @@ RowsTask Sheet::task(int rows, Indices offsets) const {
           .offsets = offsets,
           .columns = columns,
           .values = static_cast<const char*>(a.values) + entry * item_size(job.dtype),
-          .lookahead = b.prefetch ? readable : 0,
-          .b = b,
+          .lookahead = b.prefetch() ? readable : 0,
+          .b = b.rows(),
           .initial = {},
           .to = {}};
 }

@@ -90,7 +90,7 @@ class StripeProduct {
       count += std::min(kStripeRows, rows - stripe * kStripeRows);
     }
     const Product single = columns_of(job_, column, column + 1);
-    const DenseRows rows_of_b{{static_cast<char*>(b), item_size(job_.dtype)}, nullptr, false};
+    const DenseRows rows_of_b({{b, 1, 1}, a_.structure.columns, 1, job_.dtype}, a_.structure, 0);
     RowsTask task =
         Sheet{a_, single, rows_of_b, 1}.task(count, a_.structure.major + i * kMaxTaskRows);
     task.order = others;

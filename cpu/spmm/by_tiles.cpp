@@ -35,6 +35,7 @@ void multiply_tiles(const Sheet& sheet, const Tiling& tiling, int64_t begin, int
   const std::span bands(&tiling.bands[begin / tiling.band_rows],
                         divide_up(end - begin, tiling.band_rows));
   if (chosen.empty()) return;
+  const Rows b = sheet.b.rows();
   memset(totals.data, 0, (end - begin) * totals.stride);
 
   for (size_t panel = 0; panel * kPanelColumns < chosen.size(); ++panel) {
@@ -44,8 +45,8 @@ void multiply_tiles(const Sheet& sheet, const Tiling& tiling, int64_t begin, int
     for (int64_t column = 0; column < sheet.job.n; column += slice) {
       const int64_t n = std::min(slice, sheet.job.n - column);
       const Rows filled{tile, tile_stride(n * size)};
-      kernel.fill_tile(dtype, n, {sheet.b.data + column * item_size(dtype), sheet.b.stride},
-                       rows.data(), std::min<int>(rows.size(), kPanelColumns), filled);
+      kernel.fill_tile(dtype, n, {b.data + column * item_size(dtype), b.stride}, rows.data(),
+                       std::min<int>(rows.size(), kPanelColumns), filled);
       for (const Band& band : bands) {
         if (!uses_panel(band)) continue;
         const auto [group, slot] = band.panels[panel];
@@ -70,8 +71,8 @@ RowsTask loose_task(const Sheet& sheet, const Band& band, int64_t first, int row
       .offsets = Indices{&band.loose_offsets[first], false},
       .columns = band.loose_columns.data() + entry,
       .values = values_of(sheet, band, band.indices.size()) + entry * item_size(sheet.job.dtype),
-      .lookahead = sheet.b.prefetch ? band.loose_offsets.back() - entry : 0,
-      .b = sheet.b,
+      .lookahead = sheet.b.prefetch() ? band.loose_offsets.back() - entry : 0,
+      .b = sheet.b.rows(),
       .initial = {},
       .to = {}};
 }

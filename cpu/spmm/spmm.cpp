@@ -15,6 +15,8 @@ namespace {
 constexpr int64_t kSheetUnitBytes = 128;
 // Threads take whole sheets if there are this many for each, and a copy of one is small.
 constexpr int64_t kMinSheetsPerThread = 4, kMaxPrivateSheetBytes = 2 << 20;
+// With shorter rows, writing the result in long runs matters more than keeping `b` in cache.
+constexpr int64_t kMinCachingLength = 4;
 
 // How often the schedule reads a row of `b` in place, other than the one it has just read.
 int64_t random_reads(const Structure& a, const Aids& aids) {
@@ -37,8 +39,7 @@ void multiply_in_place(const SparseOperand& a, const Product& job) {
   const Aids aids(a, job);
   const int64_t reads = random_reads(structure, aids), size = total_size(job.dtype);
   const auto multiply_sheet = [&](const Product& part, int threads) {
-    const DenseRows b =
-        dense_rows({part.b, structure.columns, part.n, job.dtype}, structure, reads);
+    const DenseRows b({part.b, structure.columns, part.n, job.dtype}, structure, reads);
     const Sheet sheet{a, part, b, threads};
     structure.format == PSM_CSR ? multiply_by_rows(sheet, aids) : multiply_by_entries(sheet);
   };
@@ -52,8 +53,9 @@ void multiply_in_place(const SparseOperand& a, const Product& job) {
   // The row kernel takes half as much at a time in narrow vectors, so a smaller copy is free.
   const int64_t narrow_bytes = kNarrowSheetBytes / (aids.tiling || has_wide_vectors() ? 1 : 2);
   const DenseView narrow(job.b, structure.columns, narrow_bytes / size, job.dtype);
-  const bool caches = aids.tiling || narrow.has_gaps() || job.out.column_stride != 1 ||
-                      repays_alignment(narrow, reads);
+  const bool caches =
+      aids.tiling || narrow.has_gaps() || job.out.column_stride != 1 ||
+      (reads > kMinCachingLength * structure.rows && repays_alignment(narrow, reads));
   const int64_t sheet_bytes = caches ? narrow_bytes : kWideSheetBytes;
   const int64_t unit = kSheetUnitBytes / size, units = divide_up(job.n, unit);
   const int64_t sheets = divide_up(units, sheet_bytes / kSheetUnitBytes);
