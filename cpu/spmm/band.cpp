@@ -178,8 +178,8 @@ Band make_band(const Csr& csr, int64_t first, int rows, std::span<uint16_t> rank
   }
   const int64_t segments = form_groups(band, ends.data(), rows, panels);
   const int64_t slots = band.panels.back().slot, padding = slots - band.tiled_entries;
-  if (segments == 0 ||
-      band.tiled_entries < std::max(kMinSegment * segments, kMinEntriesPerPadding * padding)) {
+  if (segments == 0 || band.tiled_entries < std::max(min_tiled_entries(segments, rows),
+                                                     kMinEntriesPerPadding * padding)) {
     return {};
   }
   band.indices.resize(slots);

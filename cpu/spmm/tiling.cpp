@@ -35,7 +35,7 @@ std::vector<int32_t> choose_columns(const Structure& a, int64_t block, Table& ta
   const Csr csr(a);
   const int64_t begin = block * kBlockRows, end = std::min(begin + kBlockRows, a.rows);
   const std::span entries(csr.columns + csr.offsets[begin], csr.columns + csr.offsets[end]);
-  if (std::ssize(entries) < kMinSegment * (end - begin)) return {};
+  if (std::ssize(entries) < min_tiled_entries(end - begin, end - begin)) return {};
 
   // A count that wraps only costs its column a place in the tiles.
   uint16_t* const uses = table.data();

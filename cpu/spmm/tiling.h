@@ -19,8 +19,12 @@ inline constexpr int64_t kBlockRows = 1024;
 inline constexpr int kPanelColumns = 256;
 inline constexpr int64_t kTileBytes = (kPanelColumns + 1) * 2 * kLineBytes;
 static_assert((kPanelColumns + 1) * kTileUnitBytes <= UINT16_MAX, "tile indices are 16-bit");
-// A segment costs a pass over its row's totals. This mean length repays it.
-inline constexpr int64_t kMinSegment = 4;
+
+// The entries that repay tiling. A segment costs a pass over its row's totals, and with narrow
+// vectors, clearing those and joining them to the result weigh too.
+inline int64_t min_tiled_entries(int64_t segments, int64_t rows) {
+  return 4 * segments + (has_wide_vectors() ? 0 : 6) * rows;
+}
 
 // A column's *rank* is its position among its block's chosen columns, or this if it is not one.
 inline constexpr uint16_t kLoose = UINT16_MAX;
