@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Self
 
 from cases import OURS, Target
 
@@ -69,7 +70,7 @@ class Results:
         partial.replace(path)
 
     @classmethod
-    def load(cls, path: Path) -> "Results":
+    def load(cls, path: Path) -> Self:
         fields = json.loads(path.read_text())
         return cls(**fields | {"records": [Record(**record) for record in fields["records"]]})
 

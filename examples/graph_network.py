@@ -54,7 +54,7 @@ def train(device: str) -> list[Tensor]:
 
 def main() -> None:
     device = sys.argv[1] if len(sys.argv) > 1 else "cpu"
-    if not all(map(torch.equal, train(device), train(device))):
+    if not all(torch.equal(*pair) for pair in zip(train(device), train(device), strict=True)):
         raise SystemExit("the two runs differ")
     print("identical weights after two runs")
 

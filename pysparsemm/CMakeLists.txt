@@ -13,7 +13,7 @@ foreach(source IN LISTS sources)
     DEPENDS "${source}"
     DEPFILE "${generated}.dep"
     VERBATIM)
-  python_add_library(${module} MODULE WITH_SOABI USE_SABI 3.11 "${generated}")
+  python_add_library(${module} MODULE WITH_SOABI USE_SABI ${SKBUILD_SABI_VERSION} "${generated}")
   target_include_directories(${module} PRIVATE . ../core "${dlpack_root}/include")
   target_compile_definitions(${module} PRIVATE NPY_NO_DEPRECATED_API=NPY_2_0_API_VERSION
                                                NPY_TARGET_VERSION=NPY_2_0_API_VERSION)

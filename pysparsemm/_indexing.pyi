@@ -1,6 +1,6 @@
-from typing import Any, SupportsComplex, SupportsFloat, SupportsIndex, TypeAlias
+from typing import Any, SupportsComplex, SupportsFloat, SupportsIndex
 
-_Number: TypeAlias = complex | SupportsFloat | SupportsComplex
+type _Number = complex | SupportsFloat | SupportsComplex
 
 def index_select(
     x: object, axis: SupportsIndex, index: object, *, out: object = None, device: str | None = None

@@ -1,8 +1,8 @@
-from typing import Any, SupportsIndex, TypeAlias
+from typing import Any, SupportsIndex
 
 from numpy.typing import DTypeLike
 
-_Axes: TypeAlias = SupportsIndex | tuple[SupportsIndex, ...] | None
+type _Axes = SupportsIndex | tuple[SupportsIndex, ...] | None
 
 def sum(
     x: object,

@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -20,7 +20,6 @@ with contextlib.suppress(ModuleNotFoundError):
 
 __all__ = ["accelerate", "aslinearoperator"]
 
-Matrix = TypeVar("Matrix")
 Base: Any = object  # Of a mixin, whose real base is the class that it is mixed into.
 
 # The types that both libraries multiply, and promote alike.
@@ -123,7 +122,7 @@ def accelerated(kind: type) -> type:
     return type(kind.__name__, (Accelerated, kind), {"_plain": kind})
 
 
-def accelerate(a: Matrix) -> Matrix:
+def accelerate[Matrix](a: Matrix) -> Matrix:
     """A SciPy CSR or CSC array or matrix whose products with dense arrays run here.
 
     The result is of a subclass of the class of `a`, on the same buffers. Every product sees their
@@ -159,11 +158,11 @@ class Operator(scipy.sparse.linalg.LinearOperator):
 
     _matvec, _rmatvec = _matmat, _rmatmat
 
-    def _adjoint(self) -> "Operator":
-        return Operator(self.matrix.H)
+    def _adjoint(self) -> Self:
+        return type(self)(self.matrix.H)
 
-    def _transpose(self) -> "Operator":
-        return Operator(self.matrix.T)
+    def _transpose(self) -> Self:
+        return type(self)(self.matrix.T)
 
 
 def aslinearoperator(a: object, *, device: str | None = None) -> Any:

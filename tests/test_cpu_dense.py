@@ -154,7 +154,8 @@ def test_products_with_any_axes_broadcast():
     for n, repeated in itertools.product([1, 5], itertools.product([False, True], repeat=6)):
         shapes = np.array([(3, 140, 7), (3, 7, n)])
         stored = np.where(np.reshape(repeated, (2, 3)), 1, shapes)
-        a, b = map(np.broadcast_to, [rng.integers(0, 9, s).astype("f4") for s in stored], shapes)
+        a, b = (rng.integers(0, 9, shape).astype("f4") for shape in stored)
+        a, b = np.broadcast_to(a, shapes[0]), np.broadcast_to(b, shapes[1])
         assert_same(psm.matmul(a, b), a @ b)
 
 

@@ -20,7 +20,7 @@ FUNCTIONS = [name for name in psm.__all__ if name != "__version__"]
 def test_metadata() -> None:
     assert psm.__version__ == importlib.metadata.version("pysparsemm")
     requirements = importlib.metadata.requires("pysparsemm") or []
-    assert [line for line in requirements if "extra ==" not in line] == ["numpy>=2.1"]
+    assert [line for line in requirements if "extra ==" not in line] == ["numpy>=2.6"]
 
 
 @pytest.mark.parametrize("name", FUNCTIONS)

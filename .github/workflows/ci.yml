@@ -19,7 +19,7 @@ jobs:
           fetch-depth: 0 # pip clones this checkout.
       - uses: actions/setup-python@v5
         with:
-          python-version: "3.11"
+          python-version: "3.15"
       - run: .ci/run
 
   wheel:
@@ -33,7 +33,7 @@ jobs:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
-          python-version: "3.11"
+          python-version: "3.15"
       - run: ci/install-extras release
       - run: ci/release
       - uses: actions/upload-artifact@v4

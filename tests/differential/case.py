@@ -73,6 +73,9 @@ class Case:
     def operand(self, shape, dtype):
         return self.repeating(self.values(shape, dtype))
 
+    def operands(self, shapes):
+        return [self.operand(*each) for each in zip(shapes, self.dtypes(), strict=True)]
+
     def index_type(self, lowest, highest):
         def fits(dtype):
             return np.iinfo(dtype).min <= lowest and highest <= np.iinfo(dtype).max

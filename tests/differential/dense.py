@@ -39,7 +39,7 @@ def matmul(case):
         shapes.append((k,) if vector else (*axes[case.pick([0, 0, 0, 1]) :], *matrix))
         labels.append([1] if vector else [..., *kept])
     labels.append([..., *(label for label in (0, 2) if label in labels[0] + labels[1])])
-    a, b = map(case.operand, shapes, case.dtypes())
+    a, b = case.operands(shapes)
     expected = contractions.expect(contraction(case, np.matmul, labels), a, b)
     options = {"adjoint_a": case.chance(0.3), "adjoint_b": case.chance(0.3)}
     a, b = (adjoint(x) if flag else x for x, flag in zip((a, b), options.values(), strict=True))
@@ -55,7 +55,7 @@ def tensordot(case):
         if m * k + k * n + m * n <= 3 * case.scale:
             break
     labels = [case.rng.permutation(np.append(kept, shared)).tolist() for kept in (left, right)]
-    a, b = map(case.operand, [tuple(lengths[own].tolist()) for own in labels], case.dtypes())
+    a, b = case.operands([tuple(lengths[own].tolist()) for own in labels])
     axes = [[own.index(s) - case.pick([0, len(own)]) for s in shared] for own in labels]
     labels.append([label for label in labels[0] + labels[1] if label not in shared])
     product = contraction(case, lambda a, b: np.tensordot(a, b, axes), labels)

@@ -152,7 +152,7 @@ def spmm(case):
 def sddmm(case):
     a, entries = any_operand(case, case.dtype())
     n = min(any_width(case, entries), 4 * case.scale // max(len(entries.rows), 1))
-    x, y = map(case.operand, [(length, n) for length in entries.shape], case.dtypes())
+    x, y = case.operands([(length, n) for length in entries.shape])
 
     def sample(x, y, **options):
         return psm.sddmm(a, x, y, **options)
