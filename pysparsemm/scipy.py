@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -145,6 +146,11 @@ def accelerate[Matrix](a: Matrix) -> Matrix:
     return result
 
 
+def each_vector(multiply: Callable[[Any], Any], x: Any) -> Any:
+    """SciPy's vectors lie along the last axis, but for the column of a ``numpy.matrix``."""
+    return multiply(x) if x.ndim == 1 or isinstance(x, np.matrix) else multiply(x.mT).mT
+
+
 class Operator(scipy.sparse.linalg.LinearOperator):
     def __init__(self, matrix: SparseMatrix) -> None:
         super().__init__(matrix.dtype, matrix.shape)
@@ -156,7 +162,11 @@ class Operator(scipy.sparse.linalg.LinearOperator):
     def _rmatmat(self, x: Any) -> Any:
         return spmm(self.matrix, x, adjoint_a=True)
 
-    _matvec, _rmatvec = _matmat, _rmatmat
+    def _matvec(self, x: Any) -> Any:
+        return each_vector(self._matmat, x)
+
+    def _rmatvec(self, x: Any) -> Any:
+        return each_vector(self._rmatmat, x)
 
     def _adjoint(self) -> Self:
         return type(self)(self.matrix.H)

@@ -202,6 +202,14 @@ class TestLinearOperator:
         assert_same(a.H @ y, dense.conj().T @ y)
         assert_same(y.T @ a, y.T @ dense)
 
+    @pytest.mark.parametrize("batch", [(40,), (1,), (0,), (2, 3), (2, 40)])
+    def test_a_batch_of_vectors_lies_along_the_last_axis(self, batch, device):
+        square = COUNTS[:40] + 1j * COUNTS[20:]
+        a, x = aslinearoperator(square, device=device), RNG.integers(5, size=(*batch, 40))
+        assert_array_equal(a.matvec(x), x @ square.T, strict=True)
+        assert_array_equal(a.rmatvec(x), x @ square.conj(), strict=True)
+        assert_array_equal(a.matvec(np.matrix(B[:, :1])), square @ B[:, :1])
+
     @pytest.mark.parametrize("solver", ["arpack", "propack"])
     def test_svds(self, solver, device):
         a = aslinearoperator(scipy.sparse.csr_array(COUNTS), device=device)
