@@ -172,7 +172,8 @@ void copy_strided(Grid from, Grid to, int64_t rows, int64_t columns) {
     constexpr int64_t kSize = sizeof(Item), N = kPermutedLanes<Item>;
     const Rows source{from.data, from.row_stride}, target{to.data, to.row_stride};
     const int64_t step = from.column_stride / kSize;
-    const bool is_close = from.column_stride % kSize == 0 && 2 * step <= N && -2 * step <= N;
+    // A load must bring three items to beat moving them one by one.
+    const bool is_close = from.column_stride % kSize == 0 && 2 * step < N && -2 * step < N;
     const bool transposes = from.row_stride == kSize && to.column_stride == kSize;
     const Rows turned{from.data, from.column_stride};
     if (kVectorBytes > 16 && transposes &&
