@@ -56,7 +56,7 @@ def run(fit: Callable[[], np.ndarray], products: list[tuple[type, str]]) -> tupl
 def compare(fit: Callable[[Any], np.ndarray], a: Any, device: str) -> Iterator[Row]:
     plain = [(kind, name) for kind in (type(a), type(a.T)) for name in HOOKS]
     if fit is svds:
-        products = [(Operator, name) for name in ("_matvec", "_rmatvec", "_matmat", "_rmatmat")]
+        products = [(Operator, name) for name in ("_matmat", "_rmatmat")]
         ours = lambda: fit(aslinearoperator(a, device=device)), products
     else:
         ours = lambda: fit(accelerate(a)), [(Accelerated, name) for name in HOOKS]
