@@ -171,6 +171,18 @@ def test_selecting_columns_of_a_column_major_array(set_threads, dtype):
             assert_same(psm.index_select(x, -1, index, out=out), x[..., index])
 
 
+@pytest.mark.parametrize("dtype", ["u1", "f4", "c16"])
+def test_selecting_rows_of_a_column_major_array(set_threads, dtype):
+    rng = np.random.default_rng(0)
+    shapes = [(1, 70), (7, 1030), (250, 65), (5000, 70), (9, 3, 130)]
+    for shape, count, threads in itertools.product(shapes, [1, 40, 1500], [1, 3]):
+        set_threads(threads)
+        x = before_guard_page(random_array(rng, shape[::-1], dtype)).T
+        index = rng.integers(-shape[0], shape[0], count)
+        out = before_guard_page(np.ones((count, *shape[1:]), dtype))
+        assert_same(psm.index_select(x, 0, index, out=out), x[index])
+
+
 @pytest.mark.parametrize("dtype", ALL_TYPES, ids=str)
 @pytest.mark.parametrize(
     ("shape", "axis"), [((200_000,), 0), ((30_000, 3), 0), ((20_000, 20), 0), ((9, 60_000), 1)]

@@ -25,6 +25,8 @@ constexpr int64_t kListLeadBytes = 4096;
 constexpr int64_t kMinLoopBytes = 512, kMinInnerRuns = 8;
 // So many rows at a time then stay in the L1 cache, or nearly, from one entry to the next.
 constexpr int64_t kAcrossBytes = 32 << 10, kMinRunsAcross = 32;
+// The fewest such rows fit an L2 cache with ease if they are no further apart than this.
+constexpr int64_t kMaxFollowedStep = 4096;
 // Picking costs a thread half as much as moving a cached word, so a few threads gain nothing by it.
 constexpr int64_t kMinPickingThreads = 4;
 
@@ -38,8 +40,14 @@ int64_t run_step(const Indexing& job) {
 
 bool goes_across(const Indexing& job) {
   if (job.slice.count == 1 || run_bytes(job) >= kMinLoopBytes) return false;
+  const Axes::Axis& runs = job.slice[job.slice.count - 2];
+  const int64_t list_stride = std::abs(job.list_stride);
+  // Scattered writes cost more than scattered reads, if the rows that are read stay in cache.
+  const bool follows_result = job.operation == IndexOperation::select &&
+                              std::abs(runs.strides[kFrom]) < list_stride &&
+                              list_stride >= kLineBytes && run_step(job) <= kMaxFollowedStep;
   return job.count * run_bytes(job) < kMinLoopBytes ||
-         (run_step(job) < std::abs(job.table_stride) && job.slice[job.slice.count - 2].length >= 4);
+         ((run_step(job) < std::abs(job.table_stride) || follows_result) && runs.length >= 4);
 }
 
 Runs Share::runs(int64_t run, int64_t most) const {
