@@ -25,6 +25,8 @@ constexpr int64_t kMaxOrderedLength = 32;
 // With up to this many diagonals, a pass for each column of a column-major `b` and result costs
 // less than transposing both, however many columns there are.
 constexpr int64_t kMaxDiagonalsByColumn = 12;
+// The same for the length of lined-up rows, with four columns and narrow vectors.
+constexpr int64_t kMaxLengthByColumn = 8;
 
 std::vector<uint8_t> find_twins(const Structure& a) {
   if (a.rows < 2 || a.nnz < kMinPieceWork) return {};
@@ -101,7 +103,9 @@ const Stripes* stripes_for(const SparseOperand& a, const Product& job) {
   }
   const Stripes& diagonals = plan->diagonals.get([&] { return find_diagonals(a.structure); });
   if (!diagonals.windows.empty()) return &diagonals;
-  if (!few) return nullptr;
+  const bool prefers_copy = !has_wide_vectors() && job.n == kFewColumns &&
+                            a.structure.nnz > kMaxLengthByColumn * a.structure.rows;
+  if (!few || prefers_copy) return nullptr;
   const Stripes& lined_up = plan->lined_up.get([&] { return line_up_short_rows(a.structure); });
   return lined_up.windows.empty() ? nullptr : &lined_up;
 }
