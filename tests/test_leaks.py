@@ -16,6 +16,9 @@ from workloads import results_of, workloads
 CALLS = 100_000
 ROUNDS_BETWEEN_LARGE_CALLS = 500
 
+# The second is for a GPU host with Python 3.12.
+clear_caches = getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache
+
 
 class HeapInfo(ctypes.Structure):
     """glibc's struct mallinfo2."""
@@ -25,6 +28,8 @@ class HeapInfo(ctypes.Structure):
 
 
 def usage(device):
+    # Python's cache of attributes keeps thousands of the names that pickle looks up.
+    clear_caches()
     gc.collect()
     psm.trim_memory(device)
     mallinfo2 = ctypes.CDLL(None).mallinfo2
@@ -72,7 +77,7 @@ def repeat_calls(place, calls):
     work(rounds)
     growth = {name: size - before[name] for name, size in usage(place.device).items()}
     # One call that leaked would lose an object, 32 bytes of heap or a page in each of 3,700 rounds.
-    limits = {"Python's objects": 500, "heap": 50_000, "mapped": 2**22}
+    limits = {"Python's objects": 100, "heap": 50_000, "mapped": 2**22}
     assert all(growth[name] <= limits.get(name, 0) for name in growth), growth
 
 
