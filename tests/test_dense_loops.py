@@ -147,6 +147,13 @@ def test_integers_round_once_to_bfloat16(place, dtype):
         assert_same(converted(place, x, ml_dtypes.bfloat16).astype(np.float64), expected)
 
 
+def test_float64_rounds_once_to_bfloat16(place):
+    # In float32 both would be ties, and go to the even neighbour.
+    x = np.array([float.fromhex(s) for s in ("-0x1.2d00007bb9eep-5", "0x1.2effffffp-5")])
+    nearest = np.array([-1, 1]) * float.fromhex("0x1.2ep-5")
+    assert_same(converted(place, x, ml_dtypes.bfloat16).astype(np.float64), nearest)
+
+
 @pytest.mark.parametrize("density", [0, 0.01, 0.06, 0.6])
 @pytest.mark.parametrize(
     "shape",

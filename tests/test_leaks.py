@@ -70,6 +70,9 @@ def repeat_calls(place, calls):
                 thread.start()
                 thread.join()
 
+    # A new arena for Python's objects may add 128 KB to the map of them on the heap, since CUDA
+    # spreads out the addresses. These few objects keep some nearly empty arenas at hand.
+    _spare_arenas = [bytes(400) for _ in range(20_000)][::500]
     psm.set_num_threads(2)
     for _ in range(5):  # Caches fill, and each worker gets its scratch.
         work(20)
